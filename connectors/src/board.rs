@@ -1,0 +1,253 @@
+//! What every kind of board can do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
+use serde::Serialize;
+
+use crate::{Attachment, Card, CardId, Column, Error, Landed, Output, Place, Result, Secrets, Write, string_id};
+
+/// A board of any kind. Opening one does no I/O, so a board that is down holds up nothing else.
+///
+/// Calls for different cards run side by side; calls for one card never overlap.
+#[async_trait]
+pub trait Board: Send + Sync {
+    fn traits(&self) -> Traits;
+
+    /// The columns, and the cards that may have changed since the cursor. It is the first call a daemon makes.
+    async fn poll(&self, request: PollRequest<'_>) -> Result<Poll>;
+
+    /// Resolves when a poll is worth making ahead of its time, such as after a file event.
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+
+    /// The card as it is now, never from a listing. `None` when it is deleted, archived or on another board.
+    async fn read(&self, id: &CardId) -> Result<Option<Card>>;
+
+    /// Adds what `read` left out because only a prompt needs it.
+    async fn fill(&self, card: Card) -> Result<Card> {
+        Ok(card)
+    }
+
+    /// The bytes of an upload, refused past `limit`.
+    async fn download(&self, attachment: &Attachment, _limit: u64) -> Result<Bytes> {
+        Err(Error::permanent(format!("{} is not a file that this board holds", attachment.name)))
+    }
+
+    /// Sends one write, or several in one all-or-nothing step where [`Traits::with_move`] allows. It never retries
+    /// a request that may have landed. A board that can see that the card has left `Move::from` writes nothing and
+    /// fails as passing.
+    async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()>;
+
+    /// Looks for writes, as passed to one `write` call at `sent`, whose outcome is unknown.
+    async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed>;
+
+    /// Shows, or stops showing, that an agent is working. Repeating it is harmless, also after a restart.
+    async fn mark(&self, _id: &CardId, _working: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// The columns and open cards as `read` would give them, or lighter. Writes nothing.
+    async fn list(&self) -> Result<Listing>;
+
+    /// Tests access and schema. With `fix` it adds what is missing and removes nothing.
+    async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding>;
+
+    /// Judges a delivery by its signature alone, with no call to the vendor.
+    fn webhook(&self, _delivery: &Delivery<'_>) -> Verdict {
+        Verdict::Disabled
+    }
+}
+
+/// How a kind of board differs, as data that the engine decides by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Traits {
+    /// Where each result goes, in order.
+    pub outputs: Vec<Output>,
+    /// The field that gets a link to the run's log, if the settings name one.
+    pub log_link_field: Option<String>,
+    pub with_move: WithMove,
+    /// A save of an older copy can undo our writes.
+    pub stale_saves: bool,
+    /// Whether [`Board::mark`] does anything.
+    pub marks: bool,
+    /// The default for `write_deadline`: how long a write that got no answer may still land.
+    pub write_deadline: Duration,
+    /// The default for `settle`.
+    pub settle: Duration,
+    /// The default for `poll`.
+    pub poll: Duration,
+}
+
+/// Which writes a board can send in one all-or-nothing step with the move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WithMove {
+    Nothing,
+    /// Field writes, and results that go to a field.
+    Fields,
+    Everything,
+}
+
+/// What a board needs from outside its own settings.
+#[derive(Clone)]
+pub struct Context {
+    /// The board's name in the config.
+    pub name: String,
+    /// Relative paths in the settings start here.
+    pub config_dir: PathBuf,
+    /// A folder of the board's own inside the state folder. It may not exist yet.
+    pub data_dir: PathBuf,
+    /// The address at which the vendor reaches this board's webhook, if there is one.
+    pub webhook_url: Option<String>,
+    pub secrets: Arc<dyn Secrets>,
+}
+
+string_id! {
+    /// How far a board has been polled, in a form of the board's own. It is stored, so it stays small and readable
+    /// by later versions; one that cannot be read counts as none.
+    Cursor
+}
+
+/// Tells whether a card in this column with these assignees is at a route.
+pub type Routed<'a> = &'a (dyn Fn(&Column, &[String]) -> bool + Send + Sync);
+
+#[derive(Clone, Copy)]
+pub struct PollRequest<'a> {
+    pub cursor: Option<&'a Cursor>,
+    /// List every open card that is at a route, changed or not, and read the columns afresh. The first poll after
+    /// opening is always a sweep.
+    pub sweep: bool,
+    /// On a sweep, the ids and titles of the cards last known to be on the board.
+    pub known: &'a [(CardId, String)],
+    pub routed: Routed<'a>,
+    /// Whether any route starts at this column, whatever the assignee. A sweep may leave out the others.
+    pub watched: &'a (dyn Fn(&Column) -> bool + Send + Sync),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Poll {
+    /// In board order.
+    pub columns: Vec<Column>,
+    /// At most one per card, in board order.
+    pub hints: Vec<Hint>,
+    /// `None` from a board that needs none because a sweep at start-up finds everything.
+    pub cursor: Option<Cursor>,
+}
+
+/// "Look at this card."
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hint {
+    pub card: CardId,
+    /// What a listing showed. A sweep always gives it.
+    pub listed: Option<Listed>,
+    /// The card is worth a read even if it is listed where we know it to be: it may have left and come back.
+    pub changed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub title: String,
+    pub place: Place,
+}
+
+impl Hint {
+    pub fn changed(card: impl Into<CardId>) -> Self {
+        Self { card: card.into(), listed: None, changed: true }
+    }
+
+    pub fn listed(card: impl Into<CardId>, title: impl Into<String>, place: Place) -> Self {
+        Self { card: card.into(), listed: Some(Listed { title: title.into(), place }), changed: false }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub columns: Vec<Column>,
+    /// In board order. A card that has no id yet has an empty one, and can still be passed to [`Board::fill`].
+    pub cards: Vec<Card>,
+}
+
+/// What the config asks of a board.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// As spelled in the config; compare with [`Column::is_called`].
+    pub columns: Vec<String>,
+    pub assignees: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    /// What was found and, for a problem, how to mend it.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    Fixed,
+    Warning,
+    Error,
+}
+
+impl Finding {
+    pub fn new(level: Level, message: impl Into<String>) -> Self {
+        Self { level, message: message.into() }
+    }
+}
+
+/// A request to `/hooks/<board>`.
+pub struct Delivery<'a> {
+    pub method: &'a Method,
+    pub headers: &'a HeaderMap,
+    pub body: &'a [u8],
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Genuine: these cards are to be read. Empty for an event of no interest and for a vendor's reachability probe.
+    Hints(Vec<CardId>),
+    /// Genuine, but it names no card: poll now.
+    Poll,
+    /// A set-up request that carries something a person must see, such as Notion's verification token. It is
+    /// saved in a private file in the state folder, never logged.
+    Handshake(String),
+    Unauthorized,
+    /// The board has no webhook secret.
+    Disabled,
+}
+
+/// A board as found from a pasted URL, ready to be written into a config.
+#[derive(Clone, Debug, Default)]
+pub struct Discovery {
+    pub title: String,
+    /// Keys for its `[boards.NAME]` table, `kind` first.
+    pub settings: Vec<(&'static str, Setting)>,
+    pub columns: Vec<Column>,
+    /// Names that a route's `assignee` could use.
+    pub assignees: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Text(String),
+    List(Vec<String>),
+}
+
+/// What `init --url` was given.
+pub struct Pasted<'a> {
+    pub url: &'a url::Url,
+    /// Where requests go in place of the vendor's host.
+    pub api_url: Option<&'a url::Url>,
+    /// Looked up under each kind's default names, such as `NOTION_TOKEN`.
+    pub secrets: Arc<dyn Secrets>,
+}

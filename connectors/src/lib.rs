@@ -1,0 +1,22 @@
+//! Boards of every kind behind one card model and one trait. Nothing here knows of agents or the queue.
+
+mod board;
+mod card;
+mod error;
+pub mod http;
+mod kinds;
+mod secret;
+mod write;
+
+pub mod jira;
+pub mod linear;
+pub mod markdown;
+pub mod notion;
+pub mod trello;
+
+pub use board::*;
+pub use card::*;
+pub use error::*;
+pub use kinds::*;
+pub use secret::*;
+pub use write::*;

@@ -1,0 +1,85 @@
+//! The changes that we make to a board.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Arrival, ColumnId, Place, string_id};
+
+string_id! {
+    /// Marks a write so that it can be found again: `kb` and 16 hex digits, unique to the write.
+    Token
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub token: Token,
+    pub change: Change,
+    /// Some or all of it may be on the board already, so only what is missing may be sent.
+    pub resend: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// An agent's answer, as Markdown. It must arrive whole, stay text and mention nobody.
+    Result {
+        agent: String,
+        number: u32,
+        text: String,
+        to: Output,
+    },
+    /// A file that an agent left, belonging to the result of that number. The name is the agent's and untrusted.
+    Attachment {
+        agent: String,
+        number: u32,
+        name: String,
+        bytes: Bytes,
+    },
+    /// A few plain lines from us, such as why the card failed. They may quote an agent.
+    Note {
+        text: String,
+    },
+    /// Replaces the value of a field.
+    Field {
+        name: String,
+        value: String,
+    },
+    Move(Move),
+}
+
+/// Where on a card a result goes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    Comment,
+    /// Appended to the body, below whatever is there.
+    Body,
+    File,
+    /// Replaces the text of the named field.
+    Field(String),
+}
+
+/// Column and assignee together, even where that takes two calls. The column goes first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    /// Where the read before the move found the card.
+    pub from: Place,
+    /// The arrival at `from`; a later entry in the history is ours or a person's.
+    pub since: Option<Arrival>,
+    /// May equal `from.column` when only the assignee changes.
+    pub to: ColumnId,
+    /// The assignee who is done, spelled as in `from`.
+    pub unassign: Option<String>,
+    /// The next assignee, spelled as in the config. On a board with one assignee it replaces whoever is there.
+    pub assign: Option<String>,
+}
+
+/// What the board shows of a write whose outcome was unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Landed {
+    Yes,
+    /// Some of its calls landed and nobody has moved the card since: a resend completes it.
+    Partly,
+    No,
+    /// Neither history nor a token tells our move, since undone by a person, from one that never landed.
+    CannotTell,
+}

@@ -1,0 +1,12 @@
+//! Every board against the one conformance suite, and against its own traps.
+
+#[macro_use]
+mod conformance;
+
+mod git;
+mod http;
+mod jira;
+mod linear;
+mod markdown;
+mod notion;
+mod trello;

@@ -1,0 +1,43 @@
+//! Argument parsing and printing.
+
+mod setup_commands;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::setup::Source;
+
+/// Drag a card into a column and an agent does the work.
+#[derive(Parser)]
+#[command(name = "kanbridge", version)]
+struct Cli {
+    /// The config file [default: kanbridge.toml in the current folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Setup(setup_commands::Command),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let source = Source { config_file: cli.config, executor: None };
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        runtime.block_on(async {
+            match cli.command {
+                Command::Setup(command) => command.run(source).await,
+            }
+        })
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,6 @@
+//! kanbridge.toml, read into checked settings.
+
+mod load;
+mod settings;
+
+pub use settings::*;

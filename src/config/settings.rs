@@ -1,0 +1,148 @@
+//! The settings as the rest of the program sees them: checked, with defaults applied and paths absolute.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kanbridge_connectors::{self as connectors, SecretEnv, string_id};
+use serde::Deserialize;
+
+use crate::executors;
+use crate::problem::{Located, Location};
+
+string_id! {
+    /// A board's name in the config.
+    BoardName
+}
+string_id! {
+    /// An executor's name in the config.
+    ExecutorName
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Where the config is, or would be if there were one.
+    pub file: PathBuf,
+    /// The folder that holds `file`.
+    pub dir: PathBuf,
+    pub agents: PathBuf,
+    pub teams: PathBuf,
+    pub state_dir: PathBuf,
+    /// Where not set, the only executor that the file declares, if there is just one.
+    pub default_executor: Option<ExecutorName>,
+    pub server: Server,
+    pub limits: Limits,
+    pub retry: Retry,
+    pub history: History,
+    pub workspaces: crate::workspace::Settings,
+    /// With those that exist without being declared.
+    pub executors: BTreeMap<ExecutorName, ExecutorConfig>,
+    /// In file order.
+    pub boards: Vec<BoardConfig>,
+    /// Every variable that a `*_env` key names or stands for by default.
+    pub secrets: Vec<SecretEnv>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Server {
+    /// `None` is 127.0.0.1:8650, or a free port where that is taken.
+    pub listen: Option<SocketAddr>,
+    pub webhooks: Option<SocketAddr>,
+    pub public_url: Option<url::Url>,
+    pub token_env: Option<SecretEnv>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    pub concurrency: usize,
+    /// In 24 hours.
+    pub runs_per_card: usize,
+    /// In 24 hours.
+    pub runs_per_day: u32,
+    /// How long a stop waits for runs to finish before it parks them.
+    pub shutdown_grace: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { concurrency: 4, runs_per_card: 50, runs_per_day: 1000, shutdown_grace: Duration::from_secs(5) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retry {
+    pub max_attempts: u32,
+    pub base: Duration,
+    pub max: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { max_attempts: 4, base: Duration::from_secs(2), max: Duration::from_secs(5 * 60) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct History {
+    /// How long a past transition, with its results and logs, is kept.
+    pub keep: Duration,
+    /// How many past transitions are kept, at most, over all boards.
+    pub max_transitions: u64,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { keep: Duration::from_secs(30 * 24 * 60 * 60), max_transitions: 100_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExecutorConfig {
+    /// The most runs at once on this executor, within `limits.concurrency`.
+    pub concurrency: Option<usize>,
+    /// For one attempt; 30 minutes unless set.
+    pub timeout: Duration,
+    /// Ends an attempt that has shown no sign of life for this long, on executors that stream.
+    pub stall_timeout: Option<Duration>,
+    pub settings: executors::Settings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BoardConfig {
+    pub name: BoardName,
+    pub at: Location,
+    pub settings: connectors::Settings,
+    pub routes: Vec<RouteConfig>,
+    /// Unset, a column called Failed (or 失败) serves if there is one.
+    pub failed_column: Option<Located<String>>,
+    pub existing: Option<Existing>,
+    /// Empty allows everyone.
+    pub allow_users: Vec<String>,
+    // Unset, these three come from the kind of board.
+    pub poll: Option<Duration>,
+    pub settle: Option<Duration>,
+    pub write_deadline: Option<Duration>,
+    /// How often every card at a route is listed, as a safety net; 10 minutes unless set.
+    pub sweep: Duration,
+}
+
+/// What becomes of the cards found waiting when a route is first seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Existing {
+    Run,
+    Skip,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RouteConfig {
+    pub column: Located<String>,
+    pub assignee: Option<String>,
+    pub agent: Located<String>,
+    /// Unset, the card stays in its column.
+    pub next: Option<Located<String>>,
+    pub next_assignee: Option<String>,
+    /// The source of the route's own prompt template, from `template` or `template_file`.
+    pub template: Option<Located<String>>,
+}

@@ -1,0 +1,139 @@
+//! What an executor is given and what it gives back. Plain data, shared with the engine.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use kanbridge_connectors::{CardId, string_id};
+use serde::{Deserialize, Serialize};
+
+use crate::config::BoardName;
+
+/// The most that one run may give back, answer and attachments together.
+pub const OUTPUT_LIMIT: usize = 16 * 1024 * 1024;
+
+string_id! {
+    /// A run's idempotency key: the same for all its attempts, and safe as a file name and in a header.
+    RunKey
+}
+
+/// The request. It is stored before it is sent, so an executor that builds its bytes from this alone resends the
+/// same bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub agent: String,
+    pub board: BoardName,
+    pub card_id: CardId,
+    pub card_title: String,
+    pub system_prompt: String,
+    pub prompt: String,
+    pub model: Option<String>,
+    pub tools: Vec<String>,
+    /// The conversation that this agent last had about this card, for executors that can resume one.
+    #[serde(default)]
+    pub conversation: Option<String>,
+}
+
+/// Identifies one try at a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Try {
+    pub key: RunKey,
+    /// From 1. A try that was cut off or told to wait does not raise it.
+    pub attempt: u32,
+    /// How many tries are known to have ended badly.
+    pub generation: u32,
+    /// This request may have been sent before, with an unknown outcome.
+    pub resend: bool,
+    /// The last [`Progress::Handle`] of the try that was cut off.
+    pub handle: Option<String>,
+}
+
+impl Try {
+    /// The key to send to a server. Servers replay failures, so it changes after each known one.
+    pub fn server_key(&self) -> String {
+        match self.generation {
+            0 => self.key.to_string(),
+            generation => format!("{}-{generation}", self.key),
+        }
+    }
+}
+
+/// What an executor reports while it works.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// What is needed to find this try again after our restart, such as a run id.
+    Handle(String),
+    /// A line for the run's log.
+    Log(String),
+    /// The next piece of the answer.
+    Text(String),
+    /// The total for this try so far.
+    Usage(Usage),
+    /// The agent waits for leave to do this.
+    Approval(String),
+}
+
+/// `None` is unknown, which is not zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub text: String,
+    pub attachments: Vec<File>,
+    pub usage: Usage,
+    /// Names the conversation, where a later run can resume it.
+    pub conversation: Option<String>,
+    /// What a person should know beside the answer, such as a command that was denied. Each goes on the card.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub name: String,
+    pub bytes: Bytes,
+}
+
+/// The message goes on the card: the status and the executor's own words, kept short.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub class: FailureClass,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FailureClass {
+    /// A 5xx, a timeout, a non-zero exit. It spends an attempt, and the next one has a new server key.
+    Passing,
+    /// The request went out and no answer came. It spends an attempt, and the same request is sent again.
+    Unanswered,
+    /// The answer was not good enough. It spends an attempt, and the next one is told this.
+    Rejected { feedback: String },
+    /// A 429 or a usage limit, with the wait if one was named. The executor pauses and no attempt is spent.
+    Wait(Option<Duration>),
+    /// A refused or missing key. Like `Wait`, but it takes a person to end it.
+    Unauthorized,
+    /// Any other 4xx, or a program that does not exist. No retry.
+    Permanent,
+    /// We asked it to stop, and it has.
+    Stopped,
+}
+
+impl Failure {
+    pub fn new(class: FailureClass, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+}
+
+/// Why a try is asked to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The work is no longer wanted: end it, wherever it runs.
+    Cancel,
+    /// The daemon is going down. Work that can be picked up again is left running.
+    Park,
+}

@@ -1,0 +1,82 @@
+//! The config and the roster, checked against each other.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kanbridge_connectors::{Board, Context, Environment};
+
+use crate::config::{BoardConfig, Config, ExecutorName};
+use crate::engine::{prompt, routing};
+use crate::problem::{Location, Problem, suggest};
+use crate::roster::{Agent, Roster};
+
+/// What the command line says about where the set-up comes from. A reload uses it again.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub config_file: Option<PathBuf>,
+    /// Takes the place of `default_executor`.
+    pub executor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub config: Config,
+    pub roster: Roster,
+}
+
+impl Setup {
+    pub fn load(source: &Source) -> Result<Self, Problem> {
+        let mut config = Config::load(source.config_file.as_deref())?;
+        if let Some(name) = &source.executor {
+            let at = Location { file: "--executor".into(), line: None };
+            config.default_executor = Some(known_executor(&config, name, &at)?);
+        }
+        let setup = Self { roster: Roster::load(&config.agents)?, config };
+        for route in setup.config.boards.iter().flat_map(|board| &board.routes) {
+            routing::named_agent(&setup.roster, &route.agent)?;
+            if let Some(template) = &route.template {
+                prompt::check_template(&template.value)
+                    .map_err(|error| template.at.problem(format!("in this template, {error}")))?;
+            }
+        }
+        for executor in setup.roster.agents.iter().filter_map(|agent| agent.executor.as_ref()) {
+            known_executor(&setup.config, &executor.value, &executor.at)?;
+        }
+        Ok(setup)
+    }
+
+    /// The executor that runs `agent`: its own, or else the default.
+    pub fn executor_of(&self, agent: &Agent) -> Result<ExecutorName, Problem> {
+        match (&agent.executor, &self.config.default_executor) {
+            (Some(own), _) => known_executor(&self.config, &own.value, &own.at),
+            (None, Some(default)) => Ok(default.clone()),
+            (None, None) => Err(agent.at.problem(format!(
+                "nothing says what runs {}; give it an `Executor` line, set `default_executor` in kanbridge.toml, or \
+                 pass `--executor NAME` ({})",
+                agent.id,
+                suggest("", self.config.executors.keys().map(ExecutorName::as_str)),
+            ))),
+        }
+    }
+}
+
+fn known_executor(config: &Config, name: &str, at: &Location) -> Result<ExecutorName, Problem> {
+    let names = || config.executors.keys();
+    let exact = names().find(|known| known.as_str() == name);
+    exact.or_else(|| names().find(|known| known.as_str().eq_ignore_ascii_case(name))).cloned().ok_or_else(|| {
+        at.problem(format!("there is no executor `{name}`; {}", suggest(name, names().map(ExecutorName::as_str))))
+    })
+}
+
+/// Opens a board without any I/O.
+pub fn open_board(config: &Config, board: &BoardConfig) -> Result<Arc<dyn Board>, Problem> {
+    let webhook_url = |base: &url::Url| format!("{}/hooks/{}", base.as_str().trim_end_matches('/'), board.name);
+    let context = Context {
+        name: board.name.to_string(),
+        config_dir: config.dir.clone(),
+        data_dir: config.state_dir.join("boards").join(board.name.as_str()),
+        webhook_url: config.server.public_url.as_ref().map(webhook_url),
+        secrets: Arc::new(Environment),
+    };
+    board.settings.open(context).map_err(|error| board.at.problem(error.message))
+}

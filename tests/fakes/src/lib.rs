@@ -1,0 +1,9 @@
+//! Strict stand-ins, on loopback, for the services that kanbridge talks to.
+
+pub mod hermes;
+pub mod jira;
+pub mod kit;
+pub mod linear;
+pub mod model;
+pub mod notion;
+pub mod trello;

@@ -1,0 +1,1 @@
+//! Executors through the real binary.

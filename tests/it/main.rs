@@ -1,0 +1,5 @@
+//! The real binary against fakes and real peers. One test binary, since linking is slow.
+
+mod executors;
+mod setup;
+mod support;
