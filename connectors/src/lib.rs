@@ -3,6 +3,8 @@
 mod board;
 mod card;
 mod error;
+#[doc(hidden)]
+pub mod hosted;
 pub mod http;
 mod kinds;
 mod secret;

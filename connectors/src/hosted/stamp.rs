@@ -1,0 +1,161 @@
+//! The visible mark by which our comments and files are known again.
+//!
+//! | Of | As a last line | As a file name |
+//! |---|---|---|
+//! | a result | `kanbridge · result 3 · Writer · kb…` | `03-Writer.result.kb….md` |
+//! | the start of an attached result | `kanbridge · excerpt 3 · Writer · kb…` | |
+//! | an agent's file | `kanbridge · file 3 · Writer · kb…` | `03-chart.file.kb….png` |
+//! | a note | `kanbridge · note · kb…` | `00-kanbridge.note.kb….md` |
+//!
+//! These stay on people's cards, so later versions must go on reading them.
+
+use super::text::{JOINER, closing_fence, cut_utf16};
+use crate::{Change, Token, Write};
+
+const OPENING: &str = "kanbridge · ";
+const SEPARATOR: &str = " · ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StampKind {
+    Result,
+    /// The start of a result. The whole is in the file with the same token.
+    Excerpt,
+    File,
+    Note,
+}
+
+impl StampKind {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Result => "result",
+            Self::Excerpt => "excerpt",
+            Self::File => "file",
+            Self::Note => "note",
+        }
+    }
+
+    fn parse(word: &str) -> Option<Self> {
+        [Self::Result, Self::Excerpt, Self::File, Self::Note].into_iter().find(|kind| kind.word() == word)
+    }
+}
+
+/// Anyone can type one, so it counts only on something that we authored, where the board tells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub kind: StampKind,
+    /// Empty on a note, and when read from the name of an agent's file.
+    pub agent: String,
+    /// 0 on a note.
+    pub number: u32,
+    pub token: Token,
+}
+
+impl Stamp {
+    /// `None` for a field or a move.
+    pub fn of(write: &Write) -> Option<Self> {
+        let (kind, agent, number) = match &write.change {
+            Change::Result { agent, number, .. } => (StampKind::Result, agent.as_str(), *number),
+            Change::Attachment { agent, number, .. } => (StampKind::File, agent.as_str(), *number),
+            Change::Note { .. } => (StampKind::Note, "", 0),
+            Change::Field { .. } | Change::Move(_) => return None,
+        };
+        Some(Self { kind, agent: agent.to_owned(), number, token: write.token.clone() })
+    }
+
+    /// The stamp for the comment that goes with a result attached whole. A note stays a note.
+    pub fn excerpt(&self) -> Self {
+        let kind = if self.kind == StampKind::Result { StampKind::Excerpt } else { self.kind };
+        Self { kind, ..self.clone() }
+    }
+
+    /// As one line of plain text.
+    pub fn line(&self) -> String {
+        let Self { kind, agent, number, token } = self;
+        let agent = agent.replace(|c: char| c.is_control() || matches!(c, '`' | '@'), " ");
+        match kind {
+            StampKind::Note => format!("{OPENING}note{SEPARATOR}{token}"),
+            _ => format!("{OPENING}{} {number}{SEPARATOR}{agent}{SEPARATOR}{token}", kind.word()),
+        }
+    }
+
+    /// The Markdown, defused, with this stamp below it. It adds less than 150 units to ordinary text.
+    pub fn sign(&self, markdown: &str) -> String {
+        format!("{}{}\n\n`{}`", Self::defuse(markdown.trim_end()), closing_fence(markdown), self.line())
+    }
+
+    /// Text in which no line can be taken for a stamp. Where Markdown is converted, use it on the converted text.
+    pub fn defuse(text: &str) -> String {
+        text.replace(OPENING, &format!("kanbridge{JOINER}{SEPARATOR}"))
+    }
+
+    /// Reads one line, plain or as Markdown code or emphasis.
+    pub fn parse(line: &str) -> Option<Self> {
+        let line = line.trim().trim_matches(['`', '*', '_']);
+        let (rest, token) = line.strip_prefix(OPENING)?.rsplit_once(SEPARATOR)?;
+        let token = parse_token(token)?;
+        if rest == StampKind::Note.word() {
+            return Some(Self { kind: StampKind::Note, agent: String::new(), number: 0, token });
+        }
+        let (what, agent) = rest.split_once(SEPARATOR)?;
+        let (kind, number) = what.split_once(' ')?;
+        Some(Self { kind: StampKind::parse(kind)?, agent: agent.to_owned(), number: number.parse().ok()?, token })
+    }
+
+    /// A comment's text without its stamp, and the stamp. What a person added below the stamp is part of the text.
+    pub fn split(comment: &str) -> Option<(String, Self)> {
+        let mut end = comment.len();
+        comment.split_inclusive('\n').rev().find_map(|line| {
+            let (above, below) = (&comment[..end - line.len()], &comment[end..]);
+            end = above.len();
+            let stamp = Self::parse(line)?;
+            Some((format!("{}\n\n{}", above.trim_end(), below.trim()).trim_end().to_owned(), stamp))
+        })
+    }
+
+    /// A safe name of at most 100 UTF-16 units. `name` is the agent's for its file; for a result or a note only its
+    /// extension counts, so pass `"result.md"`.
+    pub fn file_name(&self, name: &str) -> String {
+        let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
+        let is_extension = |it: &str| (1..=10).contains(&it.len()) && it.bytes().all(|b| b.is_ascii_alphanumeric());
+        let (stem, extension) = name.rsplit_once('.').filter(|(_, it)| is_extension(it)).unwrap_or((name, "bin"));
+        let (label, kind) = match self.kind {
+            StampKind::File => (stem, StampKind::File),
+            StampKind::Note => ("kanbridge", StampKind::Note),
+            StampKind::Result | StampKind::Excerpt => (self.agent.as_str(), StampKind::Result),
+        };
+        let label = cut_utf16(label, 50).replace(|c: char| !c.is_alphanumeric() && !"-_. ".contains(c), "_");
+        format!("{:02}-{label}.{}.{}.{extension}", self.number, kind.word(), self.token)
+    }
+
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let mut parts = name.rsplitn(4, '.').skip(1);
+        let (token, kind) = (parse_token(parts.next()?)?, StampKind::parse(parts.next()?)?);
+        let (number, label) = parts.next()?.split_once('-')?;
+        let agent = if kind == StampKind::Result { label } else { "" };
+        Some(Self { kind, agent: agent.to_owned(), number: number.parse().ok()?, token })
+    }
+}
+
+fn parse_token(text: &str) -> Option<Token> {
+    let digits = text.strip_prefix("kb")?;
+    (digits.len() == 16 && digits.bytes().all(|b| b.is_ascii_hexdigit())).then(|| text.into())
+}
+
+/// The type to upload a file as. Pages and SVG get none, so that no board shows an agent's script as a page.
+pub fn content_type(file_name: &str) -> &'static str {
+    match file_name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
+        "md" => "text/markdown",
+        "txt" | "log" | "diff" | "patch" => "text/plain",
+        "csv" => "text/csv",
+        "json" => "application/json",
+        "pdf" => "application/pdf",
+        "zip" => "application/zip",
+        "png" => "image/png",
+        "jpg" | "jpeg" => "image/jpeg",
+        "gif" => "image/gif",
+        "webp" => "image/webp",
+        "mp3" => "audio/mpeg",
+        "mp4" => "video/mp4",
+        _ => "application/octet-stream",
+    }
+}

@@ -1,0 +1,110 @@
+//! One queue per token, for all of the process's traffic.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use governor::RateLimiter;
+use governor::clock::Clock;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use tokio::time::{Instant, sleep};
+
+use super::Rate;
+use crate::hosted::lock;
+
+/// A pause up to this long is waited out in place. A longer one is the engine's to schedule and to show.
+pub(super) const SHORT_WAIT: Duration = Duration::from_secs(2);
+
+/// No header stops a board for longer than this without another try.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// A request waits for all in the lanes above its own. Within a lane, first come is first served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Write,
+    /// A further read of a card, such as the one before its move.
+    FollowUp,
+    Read,
+}
+
+/// [`Http`](super::Http) keeps one per token. A board needs its own only for a second, narrower limit.
+pub struct Limiter {
+    lanes: [tokio::sync::Mutex<()>; 3],
+    state: Mutex<State>,
+}
+
+struct State {
+    rate: Rate,
+    bucket: Bucket,
+    paused_until: Instant,
+}
+
+type Bucket = RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>;
+
+struct TokioClock;
+
+impl Clock for TokioClock {
+    type Instant = std::time::Instant;
+
+    fn now(&self) -> Self::Instant {
+        Instant::now().into_std()
+    }
+}
+
+/// Never emptied, so that a reload does not hand out a fresh burst.
+static SHARED: Mutex<BTreeMap<String, Arc<Limiter>>> = Mutex::new(BTreeMap::new());
+
+impl Limiter {
+    pub fn new(rate: Rate) -> Self {
+        let bucket = Bucket::direct_with_clock(rate.quota(), TokioClock);
+        Self { lanes: Default::default(), state: Mutex::new(State { rate, bucket, paused_until: Instant::now() }) }
+    }
+
+    /// The process's one limiter for this key, from now on at this rate.
+    pub fn shared(key: &str, rate: Rate) -> Arc<Self> {
+        let limiter = lock(&SHARED).entry(key.to_owned()).or_insert_with(|| Arc::new(Self::new(rate))).clone();
+        limiter.set_rate(rate);
+        limiter
+    }
+
+    /// Waits until a request may go. Fails with the time left if a long pause is on.
+    pub async fn turn(&self, lane: Lane) -> Result<(), Duration> {
+        let (above, own) = self.lanes.split_at(lane as usize);
+        let _head_of_lane = own[0].lock().await;
+        loop {
+            let wait = {
+                let state = lock(&self.state);
+                let paused = state.paused_until.saturating_duration_since(Instant::now());
+                if paused > SHORT_WAIT {
+                    return Err(paused);
+                } else if !paused.is_zero() {
+                    paused
+                } else if above.iter().any(|lane| lane.try_lock().is_err()) {
+                    state.rate.quota().replenish_interval() / 4
+                } else {
+                    match state.bucket.check() {
+                        Ok(()) => return Ok(()),
+                        Err(not_yet) => not_yet.wait_time_from(TokioClock.now()),
+                    }
+                }
+            };
+            sleep(wait.min(SHORT_WAIT)).await;
+        }
+    }
+
+    pub fn pause(&self, time: Duration) {
+        let mut state = lock(&self.state);
+        state.paused_until = state.paused_until.max(Instant::now() + time.min(LONGEST_PAUSE));
+    }
+
+    pub fn set_rate(&self, rate: Rate) {
+        let mut state = lock(&self.state);
+        if state.rate != rate {
+            state.rate = rate;
+            state.bucket = Bucket::direct_with_clock(rate.quota(), TokioClock);
+            // The burst may have been spent at the old rate.
+            let _ = state.bucket.check_n(rate.quota().burst_size());
+        }
+    }
+}

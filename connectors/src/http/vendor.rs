@@ -1,0 +1,78 @@
+//! What the HTTP layer asks of each kind of board.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+
+use super::{Answer, Rate};
+use crate::{Error, Result};
+
+pub trait Vendor: Send + Sync + 'static {
+    /// As messages spell it, such as `Notion`.
+    fn name(&self) -> &'static str;
+
+    /// Whether credentials may go to this host. A request for any other must be anonymous.
+    fn owns(&self, host: &str) -> bool;
+
+    /// Called for every request, so that a rotated secret is picked up.
+    fn credential(&self) -> Result<Credential>;
+
+    /// An error that the status alone does not tell, or tells wrongly, on any status. `None` leaves it to the status.
+    /// `Wait` pauses the token, and promises that nothing was written. A download's body is a user's file here.
+    fn judge(&self, _answer: &Answer) -> Option<Error> {
+        None
+    }
+
+    /// The vendor's own words from the body of a refusal. By default a short plain-text body is quoted.
+    fn explain(&self, _answer: &Answer) -> Option<String> {
+        None
+    }
+
+    /// What the vendor's own headers say of the limit, on any status. `Retry-After` is read without this.
+    fn pace(&self, _answer: &Answer) -> Pace {
+        Pace::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// Send nothing for this long. It is also the wait after a 429 without `Retry-After`.
+    pub pause: Option<Duration>,
+    /// The limit that applies to this token. Ignored when `rate_limit` is set.
+    pub rate: Option<Rate>,
+}
+
+/// An `Authorization` header, and the secrets to keep out of messages.
+pub struct Credential {
+    pub(super) header: HeaderValue,
+    /// Names whose limit a request counts against.
+    pub(super) account: String,
+    secrets: Vec<SecretString>,
+}
+
+impl Credential {
+    /// `header` is the whole value, such as `Bearer …`. Boards with the same `token` share a limiter.
+    pub fn new(header: &str, token: &SecretString) -> Result<Self> {
+        let mut value = HeaderValue::from_str(header)
+            .ok()
+            .filter(|_| header.is_ascii())
+            .ok_or_else(|| Error::board("the token holds a line break or another stray character; copy it again"))?;
+        value.set_sensitive(true);
+        let account = hex::encode(Sha256::digest(token.expose_secret()));
+        let last_word = header.rsplit(' ').next().unwrap_or(header);
+        Ok(Self { header: value, account, secrets: vec![last_word.into(), token.clone()] })
+    }
+
+    /// Keeps a further secret out of messages, such as an API key.
+    pub fn hiding(mut self, secret: &SecretString) -> Self {
+        self.secrets.push(secret.clone());
+        self
+    }
+
+    pub(super) fn redact(&self, text: String) -> String {
+        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
+        secrets.fold(text, |text, secret| text.replace(secret, "[secret]"))
+    }
+}
