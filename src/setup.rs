@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kanbridge_connectors::{Board, Context, Environment};
 
-use crate::config::{BoardConfig, Config, ExecutorName};
+use crate::config::{BoardConfig, Config, ExecutorName, executor_called};
 use crate::engine::{prompt, routing};
 use crate::problem::{Location, Problem, suggest};
 use crate::roster::{Agent, Roster};
@@ -29,7 +29,7 @@ impl Setup {
         let mut config = Config::load(source.config_file.as_deref())?;
         if let Some(name) = &source.executor {
             let at = Location { file: "--executor".into(), line: None };
-            config.default_executor = Some(known_executor(&config, name, &at)?);
+            config.default_executor = Some(executor_called(&config.executors, name, &at)?);
         }
         let setup = Self { roster: Roster::load(&config.agents)?, config };
         for route in setup.config.boards.iter().flat_map(|board| &board.routes) {
@@ -39,8 +39,8 @@ impl Setup {
                     .map_err(|error| template.at.problem(format!("in this template, {error}")))?;
             }
         }
-        for executor in setup.roster.agents.iter().filter_map(|agent| agent.executor.as_ref()) {
-            known_executor(&setup.config, &executor.value, &executor.at)?;
+        for executor in setup.roster.with_prompts().filter_map(|agent| agent.executor.as_ref()) {
+            executor_called(&setup.config.executors, &executor.value, &executor.at)?;
         }
         Ok(setup)
     }
@@ -48,7 +48,7 @@ impl Setup {
     /// The executor that runs `agent`: its own, or else the default.
     pub fn executor_of(&self, agent: &Agent) -> Result<ExecutorName, Problem> {
         match (&agent.executor, &self.config.default_executor) {
-            (Some(own), _) => known_executor(&self.config, &own.value, &own.at),
+            (Some(own), _) => executor_called(&self.config.executors, &own.value, &own.at),
             (None, Some(default)) => Ok(default.clone()),
             (None, None) => Err(agent.at.problem(format!(
                 "nothing says what runs {}; give it an `Executor` line, set `default_executor` in kanbridge.toml, or \
@@ -58,14 +58,6 @@ impl Setup {
             ))),
         }
     }
-}
-
-fn known_executor(config: &Config, name: &str, at: &Location) -> Result<ExecutorName, Problem> {
-    let names = || config.executors.keys();
-    let exact = names().find(|known| known.as_str() == name);
-    exact.or_else(|| names().find(|known| known.as_str().eq_ignore_ascii_case(name))).cloned().ok_or_else(|| {
-        at.problem(format!("there is no executor `{name}`; {}", suggest(name, names().map(ExecutorName::as_str))))
-    })
 }
 
 /// Opens a board without any I/O.

@@ -1,12 +1,244 @@
-use std::path::Path;
+//! The file as a whole, and the tables that are not boards.
 
-use super::Config;
-use crate::problem::{Location, Problem};
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kanbridge_connectors::SecretEnv;
+use serde::Deserialize;
+
+use super::period::NonZeroPeriod;
+use super::table::{Document, KIND, Table};
+use super::{Config, ExecutorConfig, ExecutorName, History, Limits, Period, Retry, Server};
+use super::{boards, read_text, secrets, strict};
+use crate::problem::{Location, Problem, suggest};
+use crate::{executors, workspace};
+
+pub const FILE_NAME: &str = "kanbridge.toml";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TopLevelKeys {
+    agents: Option<PathBuf>,
+    teams: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
+    default_executor: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServerKeys {
+    listen: Option<String>,
+    webhooks: Option<String>,
+    public_url: Option<String>,
+    token_env: Option<SecretEnv>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsKeys {
+    concurrency: Option<NonZeroUsize>,
+    runs_per_card: Option<NonZeroUsize>,
+    runs_per_day: Option<NonZeroU32>,
+    shutdown_grace: Option<Period>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RetryKeys {
+    max_attempts: Option<NonZeroU32>,
+    base: Option<Period>,
+    max: Option<Period>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HistoryKeys {
+    keep: Option<Period>,
+    max_transitions: Option<NonZeroU64>,
+}
+
+/// The keys that every kind of executor has.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExecutorKeys {
+    concurrency: Option<NonZeroUsize>,
+    timeout: Option<NonZeroPeriod>,
+    stall_timeout: Option<NonZeroPeriod>,
+}
 
 impl Config {
     /// Reads `file`, or else `kanbridge.toml` in the current folder. Without that, `kanban.md` and `AGENTS.md`
     /// there are the whole set-up.
-    pub fn load(_file: Option<&Path>) -> Result<Self, Problem> {
-        Err(Location::default().problem("the config loader is not built yet"))
+    pub fn load(file: Option<&Path>) -> Result<Self, Problem> {
+        let typed = file.unwrap_or(Path::new(FILE_NAME));
+        let absolute = std::path::absolute(typed).map_err(|error| {
+            Location { file: typed.to_owned(), line: None }.problem(format!("cannot be found: {error}"))
+        })?;
+        // A link that leads nowhere is a config that cannot be read, not the absence of one.
+        let absent = file.is_none() && absolute.symlink_metadata().is_err();
+        let text = if absent { String::new() } else { read_text(&absolute)? };
+        Self::parse(&absolute, &text)
     }
+
+    /// Reads `text` as if it were the content of `file`, an absolute path.
+    pub fn parse(file: &Path, text: &str) -> Result<Self, Problem> {
+        let dir = file.parent().unwrap_or(file);
+        let document = Document::parse(file, text)?;
+        let mut root = document.root();
+        let named_secrets = secrets::named(&root)?;
+        if root.has("database_url_env") {
+            return Err(root.at("database_url_env").problem(
+                "`database_url_env` is not supported by this version; remove it to keep the state in `state_dir`",
+            ));
+        }
+        let server = server(&root.table("server")?)?;
+        let limits = limits(root.table("limits")?.rest()?);
+        let retry = retry(&root.table("retry")?)?;
+        let history = history(root.table("history")?.rest()?);
+        let mut workspaces: workspace::Settings = root.table("workspaces")?.rest()?;
+        workspaces.dir = workspaces.dir.map(|path| resolve(dir, &path));
+        let declared = declared_executors(root.table("executors")?)?;
+        let boards = boards::read(root.table("boards")?, dir)?;
+        let keys: TopLevelKeys = root.rest()?;
+
+        let only_declared = declared.keys().next().filter(|_| declared.len() == 1).cloned();
+        let built_in = executors::Settings::built_in().into_iter();
+        let built_in = built_in.map(|(name, settings)| (name.into(), executor(settings, ExecutorKeys::default())));
+        let executors: BTreeMap<ExecutorName, ExecutorConfig> = built_in.chain(declared).collect();
+        let default_executor = match &keys.default_executor {
+            Some(name) => Some(executor_called(&executors, name, &root.at("default_executor"))?),
+            None => only_declared,
+        };
+
+        let mut secrets = named_secrets;
+        secrets.extend(executors.values().flat_map(|executor| executor.settings.secrets()));
+        secrets.extend(secrets::by_default(&boards));
+        secrets.sort_by(|a, b| a.0.cmp(&b.0));
+        secrets.dedup();
+
+        let path = |typed: Option<PathBuf>, default: &str| resolve(dir, typed.as_deref().unwrap_or(Path::new(default)));
+        Ok(Self {
+            file: file.to_owned(),
+            dir: dir.to_owned(),
+            agents: path(keys.agents, "AGENTS.md"),
+            teams: path(keys.teams, "TEAMAGENTS.md"),
+            state_dir: path(keys.state_dir, ".kanbridge"),
+            default_executor,
+            server,
+            limits,
+            retry,
+            history,
+            workspaces,
+            executors,
+            boards,
+            secrets,
+        })
+    }
+}
+
+pub fn top_level_keys() -> &'static [&'static str] {
+    strict::keys::<TopLevelKeys>(None)
+}
+
+/// A path as typed in the config, which is in `dir`.
+pub fn resolve(dir: &Path, path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => dir.join(path),
+    }
+}
+
+fn server(table: &Table<'_>) -> Result<Server, Problem> {
+    let keys: ServerKeys = table.rest()?;
+    let address = |key: &str, text: String| {
+        text.trim().replacen("localhost:", "127.0.0.1:", 1).parse::<SocketAddr>().map_err(|_| {
+            table.at(key).problem(format!(r#"`{key}` takes an IP address and a port, such as "127.0.0.1:8650""#))
+        })
+    };
+    let web_address = |text: String| {
+        url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+            table.at("public_url").problem(r#"`public_url` takes a web address, such as "https://hooks.example.com""#)
+        })
+    };
+    let server = Server {
+        listen: keys.listen.map(|text| address("listen", text)).transpose()?,
+        webhooks: keys.webhooks.map(|text| address("webhooks", text)).transpose()?,
+        public_url: keys.public_url.map(web_address).transpose()?,
+        token_env: keys.token_env,
+    };
+    if server.webhooks == server.listen && server.listen.is_some_and(|address| address.port() != 0) {
+        return Err(table.at("webhooks").problem("`webhooks` is the same as `listen`; give it a port of its own"));
+    }
+    Ok(server)
+}
+
+fn limits(keys: LimitsKeys) -> Limits {
+    let default = Limits::default();
+    Limits {
+        concurrency: keys.concurrency.map_or(default.concurrency, NonZeroUsize::get),
+        runs_per_card: keys.runs_per_card.map_or(default.runs_per_card, NonZeroUsize::get),
+        runs_per_day: keys.runs_per_day.map_or(default.runs_per_day, NonZeroU32::get),
+        shutdown_grace: keys.shutdown_grace.map_or(default.shutdown_grace, |period| period.0),
+    }
+}
+
+fn retry(table: &Table<'_>) -> Result<Retry, Problem> {
+    let (keys, default): (RetryKeys, _) = (table.rest()?, Retry::default());
+    // Where only one of the two is given, the other's default gives way to it.
+    let (base, max) = match (keys.base, keys.max) {
+        (Some(Period(base)), Some(Period(max))) if base > max => {
+            return Err(table.at("max").problem("`max` is shorter than `base`; raise it, or lower `base`"));
+        }
+        (Some(Period(base)), Some(Period(max))) => (base, max),
+        (Some(Period(base)), None) => (base, default.max.max(base)),
+        (None, Some(Period(max))) => (default.base.min(max), max),
+        (None, None) => (default.base, default.max),
+    };
+    Ok(Retry { max_attempts: keys.max_attempts.map_or(default.max_attempts, NonZeroU32::get), base, max })
+}
+
+fn history(keys: HistoryKeys) -> History {
+    let default = History::default();
+    History {
+        keep: keys.keep.map_or(default.keep, |period| period.0),
+        max_transitions: keys.max_transitions.map_or(default.max_transitions, NonZeroU64::get),
+    }
+}
+
+fn declared_executors(tables: Table<'_>) -> Result<BTreeMap<ExecutorName, ExecutorConfig>, Problem> {
+    let built_in = executors::Settings::built_in();
+    let declared = tables.into_tables()?.into_iter().map(|(name, mut table)| {
+        if built_in.iter().any(|(known, _)| *known == name) {
+            table.set_default(KIND, &name);
+        }
+        let keys = table.take()?;
+        Ok((name.into(), executor(table.rest()?, keys)))
+    });
+    declared.collect()
+}
+
+fn executor(settings: executors::Settings, keys: ExecutorKeys) -> ExecutorConfig {
+    ExecutorConfig {
+        concurrency: keys.concurrency.map(NonZeroUsize::get),
+        timeout: keys.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0),
+        stall_timeout: keys.stall_timeout.map(|period| period.0),
+        settings,
+    }
+}
+
+/// The executor that `name`, typed at `at`, means.
+pub fn executor_called(
+    executors: &BTreeMap<ExecutorName, ExecutorConfig>,
+    name: &str,
+    at: &Location,
+) -> Result<ExecutorName, Problem> {
+    let names = || executors.keys();
+    let exact = names().find(|known| known.as_str() == name);
+    exact.or_else(|| names().find(|known| known.as_str().eq_ignore_ascii_case(name))).cloned().ok_or_else(|| {
+        at.problem(format!("there is no executor `{name}`; {}", suggest(name, names().map(ExecutorName::as_str))))
+    })
 }

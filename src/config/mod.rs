@@ -1,6 +1,18 @@
 //! kanbridge.toml, read into checked settings.
 
+mod boards;
 mod load;
+mod period;
+mod secrets;
 mod settings;
+mod strict;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
 
+pub use load::{FILE_NAME, executor_called};
+pub use period::Period;
 pub use settings::*;
+pub use table::toml_key;
+pub use text::{TEXT_LIMIT, read_text};

@@ -1,0 +1,179 @@
+//! The `[boards.NAME]` tables and their routes.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kanbridge_connectors::{self as connectors, fold_name};
+use serde::Deserialize;
+
+use super::period::NonZeroPeriod;
+use super::table::{KIND, Table};
+use super::{BoardConfig, Existing, Period, RouteConfig, load, read_text, strict};
+use crate::problem::{Located, Location, Problem};
+
+const DEFAULT_FILE: &str = "kanban.md";
+const DEFAULT_SWEEP: Duration = Duration::from_secs(10 * 60);
+const LONGEST_NAME: usize = 60;
+
+/// The keys that every kind of board has.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BoardKeys {
+    failed_column: Option<String>,
+    existing: Option<Existing>,
+    allow_users: Vec<String>,
+    poll: Option<NonZeroPeriod>,
+    settle: Option<Period>,
+    write_deadline: Option<Period>,
+    sweep: Option<NonZeroPeriod>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RouteKeys {
+    column: String,
+    assignee: Option<String>,
+    agent: String,
+    next: Option<String>,
+    next_assignee: Option<String>,
+    template: Option<String>,
+    template_file: Option<PathBuf>,
+}
+
+impl BoardConfig {
+    /// A Markdown file as a board with no settings of its own, named after the file.
+    pub fn of_file(path: &Path) -> Result<Self, Problem> {
+        let at = Location { file: path.to_owned(), line: None };
+        let text = path.to_str().ok_or_else(|| at.problem("this path is not UTF-8; rename the file"))?;
+        let settings = strict::read([(KIND.to_owned(), "markdown".into()), ("path".to_owned(), text.into())])
+            .map_err(|mistake| at.problem(mistake.to_string()))?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Ok(Self::new(&name, at, settings, BoardKeys::default()))
+    }
+
+    fn new(name: &str, at: Location, settings: connectors::Settings, keys: BoardKeys) -> Self {
+        Self {
+            name: name.into(),
+            settings,
+            routes: Vec::new(),
+            failed_column: keys.failed_column.map(|value| Located { value, at: at.clone() }),
+            at,
+            existing: keys.existing,
+            allow_users: keys.allow_users,
+            poll: keys.poll.map(|period| period.0),
+            settle: keys.settle.map(|period| period.0),
+            write_deadline: keys.write_deadline.map(|period| period.0),
+            sweep: keys.sweep.map_or(DEFAULT_SWEEP, |period| period.0),
+        }
+    }
+}
+
+pub fn read(tables: Table<'_>, dir: &Path) -> Result<Vec<BoardConfig>, Problem> {
+    let mut boards: Vec<BoardConfig> = Vec::new();
+    let mut files = HashMap::new();
+    for (name, mut table) in tables.into_tables()? {
+        check_name(&name, &table.at, &boards)?;
+        let board = board(&name, &mut table, dir)?;
+        let same_file = file_of(&table, dir).and_then(|file| files.insert(file, board.name.clone()));
+        let same_settings = || boards.iter().find(|other| other.settings == board.settings).map(|b| b.name.clone());
+        if let Some(other) = same_file.or_else(same_settings) {
+            return Err(table.at("path").problem(format!(
+                "`{name}` is the same board as `{other}`, so its cards would run twice; put all its routes under one"
+            )));
+        }
+        boards.push(board);
+    }
+    if boards.is_empty() {
+        let mut board = BoardConfig::of_file(Path::new(DEFAULT_FILE))?;
+        board.at.file = dir.join(DEFAULT_FILE);
+        boards.push(board);
+    }
+    Ok(boards)
+}
+
+fn board(name: &str, table: &mut Table<'_>, dir: &Path) -> Result<BoardConfig, Problem> {
+    let route_tables = table.list("routes")?;
+    let keys = table.take()?;
+    let mut board = BoardConfig::new(name, table.at.clone(), table.rest()?, keys);
+    board.failed_column = board.failed_column.map(|column| table.locate("failed_column", column.value));
+    board.routes = route_tables.iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
+    check_routes(&board.routes)?;
+    Ok(board)
+}
+
+/// Tells a Markdown board's file from any other, however the path to it is spelled.
+fn file_of<'a>(table: &Table<'a>, dir: &Path) -> Option<(PathBuf, Option<&'a str>, Option<&'a str>)> {
+    let path = dir.join(table.text("path")?);
+    let remote = table.text("git_remote");
+    Some((path.canonicalize().unwrap_or(path), remote, remote.and(table.text("git_branch"))))
+}
+
+/// The name becomes a folder in the state folder and a part of the webhook's address.
+fn check_name(name: &str, at: &Location, earlier: &[BoardConfig]) -> Result<(), Problem> {
+    let safe = |c: char| {
+        c.is_alphanumeric() || matches!(c, '-' | '_') || !(c.is_ascii() || c.is_whitespace() || c.is_control())
+    };
+    if !(1..=LONGEST_NAME).contains(&name.chars().count()) || !name.chars().all(safe) {
+        return Err(at.problem(format!(
+            "{name:?} cannot name a board; use up to {LONGEST_NAME} letters of any script, digits, `-` and `_`"
+        )));
+    }
+    match earlier.iter().find(|board| board.name.as_str().to_lowercase() == name.to_lowercase()) {
+        Some(other) => Err(at.problem(format!("`{name}` differs from `{}` only in case; rename one", other.name))),
+        None => Ok(()),
+    }
+}
+
+fn route(table: &Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
+    let keys: RouteKeys = table.rest()?;
+    let names = ["column", "assignee", "agent", "next", "next_assignee"];
+    if let Some(key) = names.into_iter().find(|key| table.text(key).is_some_and(|text| text.trim().is_empty())) {
+        return Err(table.at(key).problem(format!("`{key}` is empty; give it a name, or remove the line")));
+    }
+    let template = match (keys.template, keys.template_file) {
+        (Some(_), Some(_)) => {
+            return Err(table.at("template_file").problem("a route takes `template` or `template_file`; remove one"));
+        }
+        (Some(source), None) => Some(table.locate("template", source)),
+        (None, Some(path)) => {
+            let file = load::resolve(dir, &path);
+            let value = read_text(&file).map_err(|problem| table.at("template_file").problem(problem.to_string()))?;
+            Some(Located { value, at: Location { file, line: None } })
+        }
+        (None, None) => None,
+    };
+    Ok(RouteConfig {
+        column: table.locate("column", keys.column),
+        assignee: keys.assignee,
+        agent: table.locate("agent", keys.agent),
+        next: keys.next.map(|next| table.locate("next", next)),
+        next_assignee: keys.next_assignee,
+        template,
+    })
+}
+
+fn check_routes(routes: &[RouteConfig]) -> Result<(), Problem> {
+    let key = |column: &str, assignee: Option<&String>| (fold_name(column), assignee.map(|name| fold_name(name)));
+    let mut by_key = HashMap::new();
+    for route in routes {
+        if let Some(first) = by_key.insert(key(&route.column.value, route.assignee.as_ref()), route) {
+            return Err(route.column.at.problem(format!(
+                "there is already a route for `{}` at line {}; remove one, or give them different assignees",
+                route.column.value,
+                first.column.at.line.unwrap_or_default(),
+            )));
+        }
+    }
+    for route in routes {
+        let Some(next) = &route.next else { continue };
+        let assignee = route.next_assignee.as_ref().or(route.assignee.as_ref());
+        let reached = by_key.get(&key(&next.value, assignee)).or_else(|| by_key.get(&key(&next.value, None)));
+        if reached.is_some_and(|reached| *reached == route) {
+            return Err(next.at.problem(
+                "`next` leads straight back to this route; name another column, or leave `next` out to let the card stay",
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! The names of the variables that hold secrets.
+
+use kanbridge_connectors::SecretEnv;
+
+use super::BoardConfig;
+use super::table::Table;
+use crate::problem::Problem;
+
+/// What a board's `*_env` keys stand for when they are left out. Each begins with the board's kind.
+const CONVENTIONAL: &[&str] = &[
+    "NOTION_TOKEN",
+    "NOTION_WEBHOOK_SECRET",
+    "TRELLO_KEY",
+    "TRELLO_TOKEN",
+    "TRELLO_SECRET",
+    "TRELLO_WEBHOOK_SECRET",
+    "JIRA_TOKEN",
+    "JIRA_API_TOKEN",
+    "JIRA_WEBHOOK_SECRET",
+    "LINEAR_API_KEY",
+    "LINEAR_WEBHOOK_SECRET",
+];
+
+pub fn by_default(boards: &[BoardConfig]) -> impl Iterator<Item = SecretEnv> {
+    let in_use = |name: &&str| boards.iter().any(|board| name.to_lowercase().starts_with(board.settings.kind()));
+    CONVENTIONAL.iter().copied().filter(in_use).chain(["KANBRIDGE_TOKEN"]).map(|name| SecretEnv(name.to_owned()))
+}
+
+/// The value of every `*_env` key. One that is no name may be the secret itself, so no message repeats it.
+pub fn named(root: &Table<'_>) -> Result<Vec<SecretEnv>, Problem> {
+    // The keys of an `env` table are the user's own, such as `node_env`.
+    let texts = root.texts_ending("_env", "env").into_iter();
+    texts
+        .map(|text| match text.value {
+            (_, name) if is_variable_name(name) => Ok(SecretEnv(name.to_owned())),
+            (key, _) => Err(text.at.problem(format!(
+                "`{key}` takes the name of an environment variable, in capitals and without `$`, never the secret \
+                 itself; export the secret as, say, MY_TOKEN, and write `{key} = \"MY_TOKEN\"`"
+            ))),
+        })
+        .collect()
+}
+
+fn is_variable_name(text: &str) -> bool {
+    let word_like = |word: &str| word.len() < 20 || !word.contains(|c: char| c.is_ascii_digit());
+    text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        && text.split('_').all(word_like)
+}
