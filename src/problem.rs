@@ -55,6 +55,11 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     }
 }
 
+/// Whether `typed` is `name` but for a slip or two: at most one letter in four.
+pub fn is_near(typed: &str, name: &str) -> bool {
+    typed.len() <= 2 * name.len() && strsim::normalized_damerau_levenshtein(&fold_name(typed), &fold_name(name)) >= 0.75
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,9 +1,16 @@
 //! AGENTS.md, or a folder of one-agent files, read into agents.
 
-use std::path::Path;
+pub mod outline;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use kanbridge_connectors::fold_name;
 
+use crate::config::{TEXT_LIMIT, read_text};
 use crate::problem::{Located, Location, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +24,8 @@ pub struct Agent {
     pub model: Option<String>,
     pub tools: Vec<String>,
     pub executor: Option<Located<String>>,
+    /// The form that the answer must have, as typed.
+    pub output: Option<Located<String>>,
     pub at: Location,
 }
 
@@ -31,11 +40,62 @@ impl Agent {
 pub struct Roster {
     /// In file order, with the headings that have only a description.
     pub agents: Vec<Agent>,
+    /// Likely mistakes that do not keep the roster from being used.
+    pub warnings: Vec<Problem>,
 }
 
 impl Roster {
-    pub fn load(_path: &Path) -> Result<Self, Problem> {
-        Ok(Self::default())
+    pub fn load(path: &Path) -> Result<Self, Problem> {
+        let at = Location { file: path.to_owned(), line: None };
+        if !path.try_exists().unwrap_or(true) {
+            return Err(at.problem("there is no such file; `kanbridge init` writes a roster to start from"));
+        }
+        let files = if path.is_dir() { files_in(path) } else { Ok(vec![path.to_owned()]) };
+        let (mut roster, mut size) = (Self::default(), 0);
+        for file in files.map_err(|error| at.problem(format!("cannot be read: {error}")))? {
+            let text = read_text(&file)?;
+            size += text.len() as u64;
+            if size > TEXT_LIMIT {
+                return Err(at.problem("these files together are over the limit of 1 MiB; shorten them"));
+            }
+            let part = Self::parse(&file, &text, file != path)?;
+            roster.agents.extend(part.agents);
+            roster.warnings.extend(part.warnings);
+        }
+        roster.with_distinct_ids()
+    }
+
+    fn parse(file: &Path, text: &str, in_folder: bool) -> Result<Self, Problem> {
+        let alone = |agent| Self { agents: vec![agent], warnings: Vec::new() };
+        match read::one_agent(file, text)? {
+            Some(agent) if in_folder => Ok(alone(agent)),
+            // A roster may have front matter of its own.
+            Some(agent) => {
+                let roster = read::headings(file, text)?;
+                Ok(if roster.with_prompts().next().is_some() { roster } else { alone(agent) })
+            }
+            None => read::headings(file, text),
+        }
+    }
+
+    /// Two agents under one id are a mistake. An ordinary heading gives way to an agent of its name.
+    fn with_distinct_ids(mut self) -> Result<Self, Problem> {
+        let mut taken = HashMap::new();
+        for agent in self.with_prompts() {
+            if let Some(first) = taken.insert(fold_name(&agent.id), agent.at.clone()) {
+                return Err(agent
+                    .at
+                    .problem(format!("there is already an agent `{}` at {first}; rename one", agent.id)));
+            }
+        }
+        taken.extend(self.with_prompts().map(|agent| (fold_name(&agent.name), agent.at.clone())));
+        self.agents.retain(|agent| !agent.prompt.is_empty() || !taken.contains_key(&fold_name(&agent.id)));
+        Ok(self)
+    }
+
+    /// The headings that are agents whether or not a route names them.
+    pub fn with_prompts(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().filter(|agent| !agent.prompt.is_empty())
     }
 
     /// The agent that a route or a heading means by `name`: by id, or else by display name.
@@ -44,4 +104,15 @@ impl Roster {
         let by = |key: fn(&Agent) -> &str| self.agents.iter().find(|agent| fold_name(key(agent)) == name);
         by(|agent| &agent.id).or_else(|| by(|agent| &agent.name))
     }
+}
+
+/// The Markdown files in a folder, by name. Hidden ones are editors' lock files and the like.
+fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut files = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.ends_with(".md") && !name.starts_with('.') && name != "readme.md"
+    });
+    files.sort();
+    Ok(files)
 }

@@ -1,0 +1,160 @@
+//! One roster file into agents.
+
+use std::path::Path;
+
+use super::outline::{self, Field, Line, Section};
+use super::{Agent, Roster};
+use crate::problem::{Located, Location, Problem, is_near};
+
+type Key = &'static [&'static str];
+
+const DESCRIPTION: Key = &["Description", "Role", "描述", "角色", "职责", "職責"];
+const PROMPT: Key = &["System prompt", "Prompt", "系统提示词", "系统提示", "提示词", "系統提示詞", "提示詞"];
+const TOOLS: Key = &["Tools", "Tool", "工具"];
+const MODEL: Key = &["Model", "模型"];
+const EXECUTOR: Key = &["Executor", "执行器", "執行器"];
+const OUTPUT: Key = &["Output", "输出", "輸出"];
+const KEYS: &[Key] = &[DESCRIPTION, PROMPT, TOOLS, MODEL, EXECUTOR, OUTPUT];
+/// Only in front matter.
+const NAME: Key = &["Name", "名称"];
+
+/// Values that say there is none.
+const NOTHING: &[&str] = &["none", "null", "n/a", "inherit", "-", "—", "无", "無"];
+
+/// A heading with the fields under it.
+struct Entry<'a> {
+    section: Section<'a>,
+    fields: Vec<Field<'a>>,
+    prose: Vec<Line<'a>>,
+}
+
+/// A file with a heading per agent.
+pub fn headings(file: &Path, text: &str) -> Result<Roster, Problem> {
+    let mut roster = Roster::default();
+    for Entry { section, fields, prose } in entries(outline::sections(file, text)?) {
+        let (id, name) = section.id_and_name();
+        let mut agent = Agent { id: id.to_owned(), name: name.to_owned(), ..agent(file, section.heading, &fields) };
+        if let Some(field) = find(&fields, PROMPT) {
+            check_once_each(file, &fields)?;
+            if agent.prompt.is_empty() {
+                return Err(at(file, field.line).problem("this prompt is empty; write it after the colon"));
+            }
+        }
+        roster.warnings.extend(mistyped_keys(file, &prose, &fields));
+        let prose: Vec<Line<'_>> = prose.into_iter().filter(|line| !line.is_rule()).collect();
+        agent.description = agent.description.or_else(|| some_text(outline::join(&prose).trim().to_owned()));
+        if !agent.id.is_empty() && !agent.system_prompt().is_empty() {
+            roster.agents.push(agent);
+        }
+    }
+    Ok(roster)
+}
+
+/// A file that is one agent: its fields in front matter, and its prompt below.
+pub fn one_agent(file: &Path, text: &str) -> Result<Option<Agent>, Problem> {
+    let Some((head, body)) = outline::front_matter(text) else { return Ok(None) };
+    let head: Vec<Line<'_>> = head.into_iter().filter(|line| !line.text.starts_with('#')).collect();
+    let (fields, _) = outline::fields(&head, |_| true);
+    let Some(first) = find(&fields, NAME).or_else(|| find(&fields, DESCRIPTION)) else { return Ok(None) };
+    check_once_each(file, &fields)?;
+    let id = find(&fields, NAME).map(yaml_text).and_then(some_text);
+    let id = id.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    Ok(Some(Agent {
+        name: id.clone(),
+        id,
+        description: find(&fields, DESCRIPTION).map(yaml_text).and_then(some_text),
+        prompt: some_text(body.trim().to_owned()).or_else(|| find(&fields, PROMPT).map(yaml_text)).unwrap_or_default(),
+        ..agent(file, first.line, &fields)
+    }))
+}
+
+/// Gives each heading its fields, also those written as headings below it.
+fn entries(sections: Vec<Section<'_>>) -> Vec<Entry<'_>> {
+    let is_key = |typed: &str| KEYS.iter().any(|key| Field::is_called(typed, key));
+    let mut entries: Vec<Entry<'_>> = Vec::new();
+    let mut sections = sections.into_iter().peekable();
+    while let Some(mut section) = sections.next() {
+        let (fields, prose) = outline::fields(&section.lines, is_key);
+        let (id, name) = section.id_and_name();
+        match entries.last_mut().filter(|parent| parent.section.level < section.level && id == name) {
+            Some(parent) if Field::is_called(name, PROMPT) => {
+                while let Some(inner) = sections.next_if(|next| next.level > section.level) {
+                    section.lines.push(inner.heading);
+                    section.lines.extend(inner.lines);
+                }
+                parent.fields.push(section.into_field());
+            }
+            // An agent may well be called Executor.
+            Some(parent) if is_key(name) && fields.is_empty() => parent.fields.push(section.into_field()),
+            _ => entries.push(Entry { section, fields, prose }),
+        }
+    }
+    entries
+}
+
+fn agent(file: &Path, line: Line<'_>, fields: &[Field<'_>]) -> Agent {
+    let named = |name: &String| !name.is_empty() && !NOTHING.contains(&name.to_lowercase().as_str());
+    let located = |field: &Field<'_>, value| Located { value, at: at(file, field.line) };
+    Agent {
+        description: find(fields, DESCRIPTION).map(Field::text).and_then(some_text),
+        prompt: find(fields, PROMPT).map(Field::text).unwrap_or_default(),
+        model: find(fields, MODEL).map(Field::name).filter(named),
+        tools: find(fields, TOOLS).into_iter().flat_map(Field::names).filter(named).collect(),
+        executor: find(fields, EXECUTOR).map(|field| located(field, field.name())).filter(|name| named(&name.value)),
+        output: find(fields, OUTPUT).map(|field| located(field, field.text())).filter(|text| !text.value.is_empty()),
+        at: at(file, line),
+        ..Agent::default()
+    }
+}
+
+fn check_once_each(file: &Path, fields: &[Field<'_>]) -> Result<(), Problem> {
+    // `Role` and `Description` often stand side by side.
+    for key in KEYS.iter().filter(|key| **key != DESCRIPTION) {
+        let mut given = fields.iter().filter(|field| Field::is_called(field.key, key));
+        if let (Some(first), Some(second)) = (given.next(), given.next()) {
+            return Err(at(file, second.line).problem(format!(
+                "this agent already has `{}` at line {}; remove one, or give the next agent a heading of its own",
+                first.key, first.line.number,
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Only a warning, since rosters stand among other text and may have keys of their own.
+fn mistyped_keys(file: &Path, prose: &[Line<'_>], fields: &[Field<'_>]) -> Vec<Problem> {
+    let missing = KEYS.iter().filter(|key| find(fields, key).is_none() && (**key == PROMPT || !fields.is_empty()));
+    let missing: Vec<&str> = missing.flat_map(|key| key.iter().copied()).collect();
+    let mistyped = |line: &Line<'_>| {
+        let typed = line.field()?.key;
+        let meant = missing.iter().find(|name| is_near(typed, name))?;
+        Some(at(file, *line).problem(format!("`{typed}` is not a key, so it is ignored; did you mean `{meant}`?")))
+    };
+    prose.iter().filter_map(mistyped).collect()
+}
+
+/// Front matter is seldom strict YAML: descriptions hold colons without quotes. So any text is taken.
+fn yaml_text(field: &Field<'_>) -> String {
+    let text = field.text();
+    let folded = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    match field.first {
+        "|" | "|-" | "|+" => outline::join(&field.more),
+        ">" | ">-" | ">+" => folded(&outline::join(&field.more)),
+        _ => match text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')) {
+            Some(quoted) => folded(quoted).replace("''", "'"),
+            None => serde_json::from_str(&folded(&text)).unwrap_or_else(|_| folded(&text)),
+        },
+    }
+}
+
+fn find<'f, 'a>(fields: &'f [Field<'a>], key: Key) -> Option<&'f Field<'a>> {
+    fields.iter().find(|field| Field::is_called(field.key, key))
+}
+
+fn some_text(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}
+
+fn at(file: &Path, line: Line<'_>) -> Location {
+    Location { file: file.to_owned(), line: Some(line.number) }
+}

@@ -1,0 +1,154 @@
+use super::*;
+
+fn parse(text: &str) -> Result<Roster, Problem> {
+    Roster::parse(Path::new("AGENTS.md"), text, false)?.with_distinct_ids()
+}
+
+#[track_caller]
+fn only(text: &str) -> Agent {
+    let roster = parse(text).unwrap();
+    let [agent] = roster.with_prompts().collect::<Vec<_>>()[..] else { panic!("{roster:#?}") };
+    agent.clone()
+}
+
+#[track_caller]
+fn refused(text: &str, line: usize, remedy: &str) {
+    let problem = parse(text).expect_err(text);
+    assert!(problem.at.line == Some(line) && problem.message.contains(remedy), "{problem}");
+}
+
+#[test]
+fn every_spelling_of_a_field_reads_the_same() {
+    for text in [
+        "## Poet (Writer)\n- **System prompt**: Be *brief*: no __init__.\n- **Model**: `m:7b` (cheap)",
+        "## 1. Poet (Writer)\n**SYSTEM PROMPT:** Be *brief*: no __init__.\n**Model:** m:7b\n\n---\n",
+        "## 诗人（Writer）\n* **系统提示词**：Be *brief*: no __init__.\n* **模型：** m:7b（便宜）",
+        "### ✍️ **Writer** ###\n1. Prompt: Be *brief*: no __init__.\n2. Model: \"m:7b\"",
+        "Writer\n------\n\n+ __Prompt__:\n\n> Be *brief*: no __init__.\n\n+ __Model__ : m:7b <!-- for now -->",
+        "# Writer\n## System Prompt\n\nBe *brief*: no __init__.\n\n## Model\n\nm:7b\n",
+        "---\ntitle: Team\n---\n## Writer\n- **Prompt**: ```\n  Be *brief*: no __init__.\n  ```\n- **Model**: m:7b",
+        "---\nname: Writer\nmodel: m:7b\n---\n\nBe *brief*: no __init__.\n",
+    ] {
+        let Agent { id, prompt, model, .. } = only(text);
+        assert_eq!((&*id, &*prompt, model.as_deref()), ("Writer", "Be *brief*: no __init__.", Some("m:7b")), "{text}");
+    }
+}
+
+#[test]
+fn a_prompt_keeps_lines_that_look_like_structure() {
+    let prompt = "Write.\n\n## Rules\n- Model: none of your business\n  - deeper";
+    let indented = prompt.replace('\n', "\n  ");
+    for text in [
+        format!("## A\n- **Prompt**: {indented}\n- **Tools**: x"),
+        format!("## A\n**Prompt:**\n~~~text\n{prompt}\n~~~\n**Tools:** x"),
+    ] {
+        let agent = only(&text);
+        assert_eq!((&*agent.prompt, agent.model, agent.tools), (prompt, None, vec!["x".to_owned()]), "{text}");
+    }
+    assert_eq!(only("## A\n**Prompt:** Write.\nOutput: JSON only.").prompt, "Write.\nOutput: JSON only.");
+    assert_eq!(only("## A\n### Prompt\nWrite.\n#### Rules\nFew.\n## B").prompt, "Write.\n#### Rules\nFew.");
+    assert_eq!(only("## A\n- Prompt: Write.\n- Owner: the desk\n\nA remark.").prompt, "Write.");
+}
+
+#[test]
+fn tools_lose_their_notes_and_keep_their_patterns() {
+    for tools in [
+        "Read, Bash(git diff:*, -p)",
+        "`Read` (files, not folders) and `Bash(git diff:*, -p)`",
+        "Read（只读，安全）、Bash(git diff:*, -p)",
+        "\n  - `Read`: for files, not folders\n  - Bash(git diff:*, -p) - to compare",
+        "[\"Read\", \"Bash(git diff:*, -p)\"]",
+    ] {
+        assert_eq!(only(&format!("## A\n- Prompt: x\n- Tools: {tools}")).tools, ["Read", "Bash(git diff:*, -p)"]);
+    }
+    for tools in ["None", "`无` (只靠推理)", "", "[]"] {
+        assert_eq!(only(&format!("## A\n- Prompt: x\n- Tools: {tools}")).tools, [""; 0]);
+    }
+}
+
+#[test]
+fn executor_and_output_know_their_lines() {
+    let agent = only("# Team\n## Executor\n- 提示词: x\n- 执行器: `llm`\n- 输出:\n  ```json\n  {\"a\": 1}\n  ```");
+    let (executor, output) = (agent.executor.unwrap(), agent.output.unwrap());
+    assert_eq!((&*executor.value, executor.at.line), ("llm", Some(4)));
+    assert_eq!((&*output.value, output.at.line), ("{\"a\": 1}", Some(5)));
+}
+
+#[test]
+fn a_description_is_enough_for_a_route_and_gives_way_to_a_prompt() {
+    let text = "## QA\n- **Role**: Tests.\n## Scout\nFinds things.\n## Writer\nAbout it.\n## Writer\n- Prompt: Write.";
+    let roster = parse(text).unwrap();
+    let prompts = ["qa", "scout", "writer"].map(|name| roster.get(name).unwrap().system_prompt());
+    assert_eq!(prompts, ["Tests.", "Finds things.", "Write."]);
+    assert_eq!(roster.with_prompts().count(), 1);
+}
+
+#[test]
+fn examples_and_comments_are_no_agents() {
+    let text = "## A\n- Prompt: a\n<!--\n## B\n- Prompt: b\n-->\n## Help\n```md\n## C\n- Prompt: c\n```";
+    assert_eq!(only(text).prompt, "a");
+}
+
+#[test]
+fn mistakes_get_their_line() {
+    refused("## A\n- Prompt: a\n## Other (a)\n- Prompt: b", 3, "already an agent `a` at AGENTS.md:1");
+    refused("## A\n- Prompt: a\n- Model: x\n- Model: y", 4, "already has `Model` at line 3");
+    refused("## A\n- Prompt:\n- Model: x", 2, "prompt is empty");
+    refused("## A\n- Prompt:\n  ```\n  a\n## B\n- Prompt: b", 3, "close it");
+    refused("## A\n<<<<<<< HEAD\n- Prompt: a", 2, "conflict marker");
+    let warnings = parse("## A\n- **Sytem prompt**: a\n## B\n- Prompt: b\n- Modle: x\n- Owner: y").unwrap().warnings;
+    let warnings: Vec<_> =
+        warnings.iter().map(|warning| (warning.at.line, warning.message.rsplit('`').nth(1))).collect();
+    assert_eq!(warnings, [(Some(2), Some("System prompt")), (Some(5), Some("Model"))]);
+}
+
+#[test]
+fn a_folder_holds_one_agent_per_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(dir.path().join(name), text).unwrap();
+    write(
+        "a.md",
+        "\u{feff}---\r\nname: scout\r\ndescription: Use when: lost\r\ntools: Read, Grep\r\nmodel: inherit\r\n---\r\nLook.\r\n",
+    );
+    write(
+        "b.md",
+        "---\ndescription: >\n  Checks\n  facts.\ntools:\n- Read\nhooks:\n  model: x\n---\n# Job\n- Prompt: Check.",
+    );
+    write("README.md", "---\nname: none\n---\nAbout these.");
+    let agents = Roster::load(dir.path()).unwrap().agents;
+    let read: Vec<_> =
+        agents.iter().map(|a| (&*a.id, a.description.as_deref(), &*a.prompt, a.tools.join("+"), &a.model)).collect();
+    assert_eq!(
+        read,
+        [
+            ("scout", Some("Use when: lost"), "Look.", "Read+Grep".to_owned(), &None),
+            ("b", Some("Checks facts."), "# Job\n- Prompt: Check.", "Read".to_owned(), &None)
+        ]
+    );
+}
+
+#[test]
+fn a_roster_past_one_mebibyte_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("a.md");
+    let full = format!("## A\n- Prompt: {}", "x".repeat(1024 * 1024 - 15));
+    std::fs::write(&file, &full).unwrap();
+    assert_eq!(Roster::load(&file).unwrap().agents.len(), 1);
+    std::fs::write(dir.path().join("b.md"), "x").unwrap();
+    assert!(Roster::load(dir.path()).unwrap_err().message.contains("1 MiB"));
+    std::fs::write(&file, full + "x").unwrap();
+    assert!(Roster::load(&file).unwrap_err().message.contains("1 MiB"));
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::prelude::ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..Default::default()
+    })]
+    #[test]
+    fn no_text_panics(text in "(## |- |\\*\\*|Prompt|Tools|name|[:：`(（)、>\n\n\t\u{3000} é1.]|```|---\n|<!--|-->){0,60}") {
+        if let Err(problem) = parse(&text) {
+            proptest::prop_assert!(problem.at.line.is_some());
+        }
+    }
+}
