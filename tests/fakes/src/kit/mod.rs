@@ -43,6 +43,6 @@ pub fn utf16_len(text: &str) -> usize {
 }
 
 /// One failed test must not turn into a second panic in every later use of the lock.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
