@@ -1,36 +1,65 @@
 //! What runs an agent: one module per kind behind one trait.
 
+mod blanker;
+mod command;
 mod contract;
+mod http;
+mod lines;
+mod openai;
+mod price;
+pub(crate) mod process;
+mod reporter;
+mod runner;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use kanbridge_connectors::{Finding, SecretEnv};
+use kanbridge_connectors::{Finding, Level, SecretEnv};
 use serde::Deserialize;
 use tokio::sync::{mpsc, watch};
 
+pub(crate) use blanker::Blanker;
 pub use contract::*;
+pub use process::reap;
+pub use runner::Runner;
 
-use crate::config::{Config, ExecutorName};
+use crate::config::Config;
+use crate::roster::Agent;
+use command::Command;
+use process::Launcher;
+use reporter::Reporter;
 
 /// The keys of an `[executors.NAME]` table that belong to its kind.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Settings {
-    Command { command: Vec<String> },
+    Command(command::Settings),
+    Openai(openai::Settings),
 }
 
 impl Settings {
     /// The executors that exist without being declared.
     pub fn built_in() -> Vec<(&'static str, Self)> {
-        Vec::new()
+        vec![("openai", Self::Openai(Default::default()))]
     }
 
     /// The secrets that this executor uses, named or by default.
     pub fn secrets(&self) -> Vec<SecretEnv> {
-        Vec::new()
+        match self {
+            Self::Command(settings) => settings.pass_env.clone(),
+            Self::Openai(settings) => settings.key().into_iter().collect(),
+        }
+    }
+
+    fn executor(&self, config: &Config, _timeout: Duration) -> Box<dyn Executor> {
+        let launcher = Launcher::new(config);
+        match self.clone() {
+            Self::Command(settings) => Box::new(Command::new(launcher, settings)),
+            Self::Openai(settings) => Box::new(settings),
+        }
     }
 }
 
@@ -39,7 +68,7 @@ impl Settings {
 pub struct Call {
     pub job: Job,
     pub this_try: Try,
-    /// The card's own folder. It exists if [`Executor::uses_workspace`].
+    /// The card's own folder. It exists if [`Runner::uses_workspace`].
     pub workspace: PathBuf,
 }
 
@@ -51,40 +80,49 @@ pub struct Link {
     pub approvals: mpsc::Receiver<bool>,
 }
 
+/// Whether silence means that a try is stuck.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Streaming {
+    Always,
+    /// Only whoever sets `stall_timeout` knows.
+    Perhaps,
+    Never,
+}
+
 #[async_trait]
 trait Executor: Send + Sync {
-    /// Starts the try, or picks it up again, and follows it to its end.
-    async fn run(&self, call: &Call, link: Link) -> Result<Answer, Failure>;
-}
-
-/// A configured executor, with what all kinds share: the timeouts, the output limit and keeping secrets out.
-pub struct Runner {
-    executor: Box<dyn Executor>,
-}
-
-impl Runner {
-    /// One for each executor in the config. Does no I/O.
-    pub fn all(_config: &Config) -> BTreeMap<ExecutorName, Arc<Self>> {
-        BTreeMap::new()
+    fn uses_workspace(&self) -> bool {
+        false
     }
 
-    /// Whether it works in the card's folder on this machine.
-    pub fn uses_workspace(&self) -> bool {
-        true
-    }
+    fn streaming(&self) -> Streaming;
 
-    pub async fn run(&self, call: &Call, link: Link) -> Result<Answer, Failure> {
-        self.executor.run(call, link).await
-    }
-
-    /// Ends whatever an earlier daemon left running of a try that is no longer wanted. Best effort.
-    pub async fn abandon(&self, _job: &Job, _this_try: &Try) {}
-
-    /// Tests the executor without spending anything, and warns of what it would ignore in these agents.
-    pub async fn check(&self, _agents: &[&crate::roster::Agent]) -> Vec<Finding> {
+    /// Secrets to blank beside those of the config.
+    fn own_secrets(&self) -> Vec<SecretEnv> {
         Vec::new()
     }
+
+    /// Starts the try, or picks it up again, and follows it to its end. It waits only within
+    /// [`Reporter::unless_stopped`], or for a short time.
+    async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure>;
+
+    /// Processes on this machine are left to [`reap`].
+    async fn abandon(&self, _job: &Job, _this_try: &Try) {}
+
+    async fn check(&self, agents: &[&Agent]) -> Vec<Finding>;
 }
 
-/// Ends every process that a crashed daemon on this state folder left behind.
-pub async fn reap(_state_dir: &Path) {}
+fn too_large() -> Failure {
+    let message = format!("the output is over the limit of {} MiB; have the agent give less", OUTPUT_LIMIT >> 20);
+    Failure::new(FailureClass::Permanent, message)
+}
+
+fn ignored_model(agent: &Agent, why: &str) -> Option<Finding> {
+    let model = agent.model.as_ref()?;
+    Some(Finding::new(Level::Warning, format!("{}'s model `{model}` is ignored: {why}", agent.id)))
+}
+
+fn ignored_tools(agent: &Agent, why: &str) -> Option<Finding> {
+    let message = || format!("{}'s tools (`{}`) are ignored: {why}", agent.id, agent.tools.join("`, `"));
+    (!agent.tools.is_empty()).then(|| Finding::new(Level::Warning, message()))
+}

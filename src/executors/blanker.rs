@@ -1,0 +1,80 @@
+//! Keeps configured secrets out of what goes to a log or a card.
+
+use bytes::Bytes;
+use kanbridge_connectors::SecretEnv;
+use secrecy::{ExposeSecret, SecretString};
+
+const BLANK: &str = "[secret]";
+/// Anything shorter is a placeholder for a server that wants no key, such as `ollama`, and may well be a word.
+const SHORTEST: usize = 8;
+
+pub struct Blanker {
+    /// Longest first, since one may hold another.
+    secrets: Vec<SecretString>,
+}
+
+impl Blanker {
+    /// For the values that these have now.
+    pub fn load(names: &[SecretEnv]) -> Self {
+        Self::new(names.iter().filter_map(|name| name.load().ok()).collect())
+    }
+
+    fn new(mut secrets: Vec<SecretString>) -> Self {
+        secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
+        Self { secrets }
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(ExposeSecret::expose_secret)
+    }
+
+    pub fn text(&self, text: String) -> String {
+        self.secrets().fold(text, |text, secret| if text.contains(secret) { text.replace(secret, BLANK) } else { text })
+    }
+
+    pub fn bytes(&self, bytes: &[u8]) -> Bytes {
+        let mut blanked = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            match chunk.valid() {
+                short if short.len() < SHORTEST => blanked.extend(short.bytes()),
+                text => blanked.extend(self.text(text.to_owned()).bytes()),
+            }
+            blanked.extend(chunk.invalid());
+        }
+        blanked.into()
+    }
+
+    /// Blanks the next piece of a stream. An end that may be the start of a secret waits in `held` for the next one.
+    pub fn piece(&self, held: &mut String, piece: &str) -> String {
+        let mut text = self.text(std::mem::take(held) + piece);
+        let begun =
+            |secret: &str| secret.char_indices().rev().map(|(end, _)| end).find(|end| text.ends_with(&secret[..*end]));
+        *held = text.split_off(text.len() - self.secrets().filter_map(begun).max().unwrap_or(0));
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn blanker() -> Blanker {
+        Blanker::new(vec!["ollama".into(), "sk-0123456789".into(), "密钥-abcdefgh".into()])
+    }
+
+    #[test]
+    fn a_secret_is_blanked_wherever_a_stream_splits_it() {
+        let text = "ollama sk-0123456789, sk-01 and 密钥-abcdefgh sk";
+        for (split, _) in text.char_indices() {
+            let mut held = String::new();
+            let pieces = [&text[..split], &text[split..]].map(|piece| blanker().piece(&mut held, piece));
+            assert_eq!(pieces.concat() + &held, "ollama [secret], sk-01 and [secret] sk");
+        }
+    }
+
+    #[test]
+    fn a_file_keeps_its_other_bytes() {
+        assert_eq!(blanker().bytes(b"\xff\0sk-0123456789\xfe"), b"\xff\0[secret]\xfe"[..]);
+    }
+}

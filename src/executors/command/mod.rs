@@ -1,0 +1,217 @@
+//! Runs a program in the card's workspace. What differs between a plain command and each agent CLI is its [`Preset`].
+
+mod attachments;
+mod plain;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use async_trait::async_trait;
+use kanbridge_connectors::{Finding, Level, SecretEnv};
+use serde::{Deserialize, Deserializer};
+
+pub use plain::Settings;
+
+use super::lines::Lines;
+use super::process::{Event, Launch, Launcher, Process, locate};
+use super::reporter::Reporter;
+use super::{Answer, Call, Executor, Failure, FailureClass, Job, Progress, Streaming};
+use crate::roster::Agent;
+
+/// A program and its arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommandLine(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for CommandLine {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Vec::<String>::deserialize(deserializer)? {
+            words if words.first().is_some_and(|program| !program.trim().is_empty()) => Ok(Self(words)),
+            _ => Err(serde::de::Error::custom(r#"name a program, as in ["./agent.sh", "--fast"]"#)),
+        }
+    }
+}
+
+/// What the config says about starting a program.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub own_secrets: Vec<SecretEnv>,
+}
+
+impl Program {
+    pub fn launch(&self, launcher: &Launcher, folder: &Path) -> Launch {
+        Launch {
+            argv: launcher.resolve(&self.command),
+            folder: folder.to_owned(),
+            env: self.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+            own_secrets: self.own_secrets.clone(),
+            stdin: String::new(),
+        }
+    }
+
+    pub fn cannot_start(&self, error: io::Error) -> Failure {
+        let (class, remedy) = match error.kind() {
+            io::ErrorKind::NotFound => (FailureClass::Permanent, "; install it, or mend the executor's `command`"),
+            io::ErrorKind::PermissionDenied => (FailureClass::Permanent, "; make it executable (chmod +x)"),
+            io::ErrorKind::ArgumentListTooLong => {
+                (FailureClass::Permanent, "; it takes the prompt as an argument, so shorten the card")
+            }
+            io::ErrorKind::InvalidInput => (FailureClass::Permanent, ""),
+            _ => (FailureClass::Passing, ""),
+        };
+        Failure::new(class, format!("cannot start `{}`: {error}{remedy}", self.command[0]))
+    }
+
+    pub fn check(&self, launcher: &Launcher) -> Finding {
+        let program = PathBuf::from(&launcher.resolve(&self.command)[0]);
+        let cause = if program.is_file() { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound };
+        match locate(&program) {
+            Some(path) => Finding::new(Level::Ok, format!("runs {}", path.display())),
+            None => Finding::new(Level::Error, self.cannot_start(cause.into()).message),
+        }
+    }
+}
+
+/// The files of one try, outside the workspace.
+pub struct Files {
+    pub system_prompt: PathBuf,
+    pub output_dir: PathBuf,
+}
+
+pub trait Preset: Send + Sync {
+    fn program(&self) -> Program;
+
+    fn streaming(&self) -> Streaming;
+
+    /// Adds the job to `launch`, and gives what will read this try's stdout.
+    fn prepare(&self, job: &Job, files: &Files, launch: &mut Launch) -> io::Result<Box<dyn Reader>>;
+
+    fn warnings(&self, launcher: &Launcher, agents: &[&Agent]) -> Vec<Finding>;
+}
+
+pub trait Reader: Send {
+    fn read(&mut self, stdout: &str) -> Result<Vec<Progress>, Failure>;
+
+    fn finish(self: Box<Self>, exit: &Exit) -> Result<Answer, Failure>;
+}
+
+pub struct Exit {
+    pub status: ExitStatus,
+    /// The last lines.
+    pub stderr: String,
+}
+
+impl Exit {
+    const LINES: usize = 12;
+
+    /// The status, and what the program said of it.
+    pub fn describe(&self, words: &str) -> String {
+        let status = self.status.code().map_or_else(|| self.status.to_string(), |code| format!("exit status {code}"));
+        if words.trim().is_empty() { status } else { format!("{status}: {words}") }
+    }
+}
+
+pub struct Command {
+    launcher: Launcher,
+    program: Program,
+    preset: Box<dyn Preset>,
+}
+
+impl Command {
+    pub fn new(launcher: Launcher, preset: impl Preset + 'static) -> Self {
+        Self { launcher, program: preset.program(), preset: Box::new(preset) }
+    }
+
+    async fn run_once(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
+        let scratch = self.launcher.scratch().map_err(local_fault)?;
+        let files =
+            Files { system_prompt: scratch.path().join("system-prompt.md"), output_dir: scratch.path().join("output") };
+        std::fs::write(&files.system_prompt, &call.job.system_prompt).map_err(local_fault)?;
+        std::fs::create_dir(&files.output_dir).map_err(local_fault)?;
+        let mut launch = self.program.launch(&self.launcher, &call.workspace);
+        launch.env.extend(variables(call, &files));
+        let mut reader = self.preset.prepare(&call.job, &files, &mut launch).map_err(local_fault)?;
+
+        let start = async { self.launcher.start(launch, &scratch).map_err(|error| self.program.cannot_start(error)) };
+        let mut process = reporter.unless_stopped(start).await?;
+        let exit = reporter.unless_stopped(follow(&mut process, reader.as_mut(), reporter)).await;
+        process.end().await;
+        let mut answer = reader.finish(&exit?)?;
+        attachments::collect(&files.output_dir, &mut answer)?;
+        Ok(answer)
+    }
+}
+
+#[async_trait]
+impl Executor for Command {
+    fn uses_workspace(&self) -> bool {
+        true
+    }
+
+    fn streaming(&self) -> Streaming {
+        self.preset.streaming()
+    }
+
+    fn own_secrets(&self) -> Vec<SecretEnv> {
+        self.program.own_secrets.clone()
+    }
+
+    async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
+        self.run_once(call, reporter).await
+    }
+
+    async fn check(&self, agents: &[&Agent]) -> Vec<Finding> {
+        [vec![self.program.check(&self.launcher)], self.preset.warnings(&self.launcher, agents)].concat()
+    }
+}
+
+fn variables(Call { job, this_try, .. }: &Call, files: &Files) -> Vec<(String, OsString)> {
+    // No variable can hold a NUL, or very much.
+    let text = |text: &str| text.chars().filter(|c| *c != '\0').take(4096).collect::<String>().into();
+    let variables = [
+        ("AGENT", text(&job.agent)),
+        ("BOARD", text(job.board.as_str())),
+        ("CARD_ID", text(job.card_id.as_str())),
+        ("CARD_TITLE", text(&job.card_title)),
+        ("IDEMPOTENCY_KEY", text(this_try.key.as_str())),
+        ("ATTEMPT", this_try.attempt.to_string().into()),
+        ("SYSTEM_PROMPT_FILE", files.system_prompt.clone().into()),
+        ("OUTPUT_DIR", files.output_dir.clone().into()),
+    ];
+    variables.into_iter().map(|(name, value)| (format!("KANBRIDGE_{name}"), value)).collect()
+}
+
+async fn follow(process: &mut Process, reader: &mut dyn Reader, reporter: &Reporter) -> Result<Exit, Failure> {
+    let mut stderr = Lines::default();
+    let mut last_lines = VecDeque::new();
+    loop {
+        let event = process.next().await.map_err(local_fault)?;
+        reporter.alive();
+        let lines = match &event {
+            Event::Stdout(piece) => {
+                for progress in reader.read(piece)? {
+                    reporter.report(progress).await;
+                }
+                continue;
+            }
+            Event::Stderr(piece) => stderr.push(piece.as_bytes()),
+            Event::Exit(_) => Vec::from_iter(stderr.rest()),
+        };
+        for line in lines.into_iter().filter(|line| !line.trim().is_empty()) {
+            reporter.log(&line).await;
+            last_lines.push_back(line);
+            last_lines.drain(..last_lines.len().saturating_sub(Exit::LINES));
+        }
+        if let Event::Exit(status) = event {
+            return Ok(Exit { status, stderr: Vec::from(last_lines).join("\n") });
+        }
+    }
+}
+
+fn local_fault(error: io::Error) -> Failure {
+    Failure::new(FailureClass::Passing, format!("cannot use the run's temporary files: {error}"))
+}

@@ -1,0 +1,75 @@
+//! Any program: the prompt on stdin, the answer on stdout, and exit 0 for success.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use kanbridge_connectors::{Finding, Level, SecretEnv};
+use serde::Deserialize;
+
+use super::{CommandLine, Exit, Files, Preset, Program, Reader};
+use crate::executors::process::{Launch, Launcher};
+use crate::executors::{
+    Answer, Failure, FailureClass, Job, OUTPUT_LIMIT, Progress, Streaming, ignored_model, ignored_tools, too_large,
+};
+use crate::roster::Agent;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    command: CommandLine,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    /// Secrets that this program may see, and no other.
+    #[serde(default)]
+    pub pass_env: Vec<SecretEnv>,
+}
+
+impl Preset for Settings {
+    fn program(&self) -> Program {
+        Program { command: self.command.0.clone(), env: self.env.clone(), own_secrets: self.pass_env.clone() }
+    }
+
+    fn streaming(&self) -> Streaming {
+        Streaming::Perhaps
+    }
+
+    fn prepare(&self, job: &Job, _: &Files, launch: &mut Launch) -> io::Result<Box<dyn Reader>> {
+        launch.stdin = job.prompt.clone();
+        launch.env.push(("KANBRIDGE_MODEL".into(), job.model.clone().unwrap_or_default().into()));
+        launch.env.push(("KANBRIDGE_TOOLS".into(), job.tools.join(",").into()));
+        Ok(Box::new(Stdout::default()))
+    }
+
+    fn warnings(&self, launcher: &Launcher, agents: &[&Agent]) -> Vec<Finding> {
+        let beside_config =
+            |word: &&String| !word.starts_with(['.', '/']) && launcher.config_dir().join(word).is_file();
+        let misplaced = self.command.0[1..].iter().filter(beside_config).map(|word| {
+            let message = format!("`{word}` is looked for in the card's workspace; for the one here, write `./{word}`");
+            Finding::new(Level::Warning, message)
+        });
+        let ignored = agents.iter().flat_map(|agent| {
+            let model = ignored_model(agent, "a command must read KANBRIDGE_MODEL itself");
+            model.into_iter().chain(ignored_tools(agent, "a command must read KANBRIDGE_TOOLS itself"))
+        });
+        misplaced.chain(ignored).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Stdout(pub String);
+
+impl Reader for Stdout {
+    fn read(&mut self, stdout: &str) -> Result<Vec<Progress>, Failure> {
+        self.0.push_str(stdout);
+        if self.0.len() > OUTPUT_LIMIT { Err(too_large()) } else { Ok(vec![Progress::Text(stdout.to_owned())]) }
+    }
+
+    fn finish(self: Box<Self>, exit: &Exit) -> Result<Answer, Failure> {
+        if exit.status.success() {
+            return Ok(Answer { text: self.0, ..Answer::default() });
+        }
+        let last_line = || self.0.trim_end().lines().next_back().unwrap_or_default();
+        let words = if exit.stderr.is_empty() { last_line() } else { &exit.stderr };
+        Err(Failure::new(FailureClass::Passing, exit.describe(words)))
+    }
+}

@@ -1,0 +1,228 @@
+//! Runs a program with no shell and without others' secrets, and sees to it that nothing it starts outlives it.
+
+mod record;
+mod tree;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use kanbridge_connectors::SecretEnv;
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::time::{Instant, sleep_until};
+
+pub use record::{Scratch, reap};
+use tree::Tree;
+
+use super::OUTPUT_LIMIT;
+use crate::config::Config;
+
+/// How long the output of a program that has exited is still read, where something that it started holds it open.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Starts programs on behalf of one config.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    config_dir: PathBuf,
+    state_dir: PathBuf,
+    secrets: Vec<SecretEnv>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    /// The program and its arguments. See [`Launcher::resolve`] for those that come from the config.
+    pub argv: Vec<OsString>,
+    pub folder: PathBuf,
+    /// Added to the daemon's environment.
+    pub env: Vec<(String, OsString)>,
+    /// The configured secrets that this program may see.
+    pub own_secrets: Vec<SecretEnv>,
+    pub stdin: String,
+}
+
+pub enum Event {
+    Stdout(String),
+    Stderr(String),
+    Exit(ExitStatus),
+}
+
+/// All that a program wrote. Secrets are not yet blanked in it.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// `None` if it ran out of time and was ended.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Launcher {
+    pub fn new(config: &Config) -> Self {
+        Self { config_dir: config.dir.clone(), state_dir: config.state_dir.clone(), secrets: config.secrets.clone() }
+    }
+
+    /// A command line from the config, made fit to run in another folder. A relative program is beside the config
+    /// unless it is on the `PATH`, and so is an argument such as `./agent.py` that names a file there.
+    pub fn resolve(&self, command: &[String]) -> Vec<OsString> {
+        let word = |(index, word): (usize, &String)| {
+            let beside = self.config_dir.join(word.strip_prefix("./").unwrap_or(word));
+            let is_beside = match index {
+                0 => word.contains('/') || (beside.is_file() && locate(Path::new(word)).is_none()),
+                _ => (word.starts_with("./") || word.starts_with("../")) && beside.is_file(),
+            };
+            if is_beside { beside.into() } else { word.into() }
+        };
+        command.iter().enumerate().map(word).collect()
+    }
+
+    pub fn config_dir(&self) -> &Path {
+        &self.config_dir
+    }
+
+    pub fn scratch(&self) -> io::Result<Scratch> {
+        Scratch::new(&self.state_dir)
+    }
+
+    /// `scratch` records the process for [`reap`], so keep it for as long as the process.
+    pub fn start(&self, launch: Launch, scratch: &Scratch) -> io::Result<Process> {
+        let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::NotFound)?;
+        let mut command = tokio::process::Command::new(program);
+        for SecretEnv(name) in self.secrets.iter().filter(|name| !launch.own_secrets.contains(name)) {
+            command.env_remove(name).env_remove(format!("{name}_FILE"));
+        }
+        for name in &launch.own_secrets {
+            if let Ok(secret) = name.load() {
+                command.env(&name.0, secret.expose_secret());
+            }
+        }
+        command.args(args).current_dir(&launch.folder).env("PWD", &launch.folder).envs(launch.env);
+        command.env(tree::MARK, scratch.mark()).process_group(0);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let tree = Tree::led_by(child.id(), scratch.mark());
+        if let Some(mut stdin) = child.stdin.take() {
+            // A program is free to leave its input unread.
+            tokio::spawn(async move { stdin.write_all(launch.stdin.as_bytes()).await.ok() });
+        }
+        let (stdout, stderr) = (Pipe::new(child.stdout.take()), Pipe::new(child.stderr.take()));
+        let process = Process { child, stdout, stderr, exit: None, tree: Some(tree.clone()) };
+        scratch.record(&tree)?;
+        Ok(process)
+    }
+
+    /// Runs a program to its end. Of each stream, the first [`OUTPUT_LIMIT`] bytes or so are kept.
+    pub async fn output(&self, launch: Launch, timeout: Duration) -> io::Result<Output> {
+        let scratch = self.scratch()?;
+        let mut process = self.start(launch, &scratch)?;
+        let mut output = Output::default();
+        let collect = async {
+            loop {
+                let (kept, piece) = match process.next().await? {
+                    Event::Stdout(piece) => (&mut output.stdout, piece),
+                    Event::Stderr(piece) => (&mut output.stderr, piece),
+                    Event::Exit(status) => return io::Result::Ok(status),
+                };
+                if kept.len() <= OUTPUT_LIMIT {
+                    kept.push_str(&piece);
+                }
+            }
+        };
+        output.status = tokio::time::timeout(timeout, collect).await.ok().transpose()?;
+        process.end().await;
+        Ok(output)
+    }
+}
+
+/// Where a program is, if it is there and may be run.
+pub fn locate(program: &Path) -> Option<PathBuf> {
+    let runs =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    // Joining leaves an absolute program as it is.
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).map(|dir| dir.join(program)).find(runs)
+}
+
+/// A running program. Dropping it kills its whole tree at once.
+pub struct Process {
+    child: Child,
+    stdout: Pipe<ChildStdout>,
+    stderr: Pipe<ChildStderr>,
+    exit: Option<(ExitStatus, Instant)>,
+    /// `None` once there is nothing left to end.
+    tree: Option<Tree>,
+}
+
+impl Process {
+    /// [`Event::Exit`] comes last. What the program left running in its group ends with it; what it detached on
+    /// purpose does not.
+    pub async fn next(&mut self) -> io::Result<Event> {
+        let status = loop {
+            match self.exit {
+                Some((status, _)) if !self.stdout.is_open() && !self.stderr.is_open() => break status,
+                _ => {}
+            }
+            let lingered = async |exit: Option<(ExitStatus, Instant)>| {
+                let (status, at) = exit?;
+                sleep_until(at + LINGER).await;
+                Some(status)
+            };
+            tokio::select! {
+                biased;
+                piece = self.stdout.read(), if self.stdout.is_open() => return piece.map(Event::Stdout),
+                piece = self.stderr.read(), if self.stderr.is_open() => return piece.map(Event::Stderr),
+                status = self.child.wait(), if self.exit.is_none() => self.exit = Some((status?, Instant::now())),
+                Some(status) = lingered(self.exit) => break status,
+            }
+        };
+        if let Some(tree) = self.tree.take() {
+            tree.kill_group();
+        }
+        Ok(Event::Exit(status))
+    }
+
+    /// Asks the whole tree to end, and kills what does not.
+    pub async fn end(mut self) {
+        if let Some(tree) = self.tree.take() {
+            let _ = tokio::join!(tokio::task::spawn_blocking(move || tree.end(tree::GRACE)), async {
+                tokio::time::timeout(tree::GRACE, self.child.wait()).await
+            });
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(tree) = self.tree.take() {
+            tree.end(Duration::ZERO);
+        }
+    }
+}
+
+struct Pipe<R> {
+    reader: Option<R>,
+    /// The start of a character whose other bytes are still to come.
+    buffer: Vec<u8>,
+}
+
+impl<R: AsyncRead + Unpin> Pipe<R> {
+    fn new(reader: Option<R>) -> Self {
+        Self { reader, buffer: Vec::with_capacity(32 * 1024) }
+    }
+
+    fn is_open(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    async fn read(&mut self) -> io::Result<String> {
+        if let Some(reader) = &mut self.reader
+            && reader.read_buf(&mut self.buffer).await? == 0
+        {
+            self.reader = None;
+        }
+        let unfinished = self.buffer.utf8_chunks().last().filter(|_| self.is_open());
+        let whole = self.buffer.len() - unfinished.map_or(0, |chunk| chunk.invalid().len());
+        Ok(String::from_utf8_lossy(self.buffer.drain(..whole).as_slice()).into_owned())
+    }
+}

@@ -1,0 +1,157 @@
+//! What all kinds of executor share.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use kanbridge_connectors::{Finding, Level, SecretEnv};
+use tokio::sync::watch;
+
+use super::blanker::Blanker;
+use super::reporter::Reporter;
+use super::{
+    Answer, Call, Executor, Failure, FailureClass, Job, Link, OUTPUT_LIMIT, Progress, Stop, Streaming, Try, too_large,
+};
+use crate::config::{Config, ExecutorConfig, ExecutorName};
+use crate::roster::Agent;
+
+const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// In bytes. The run's log has the whole of a longer message.
+const LONGEST_MESSAGE: usize = 600;
+
+/// A configured executor, with what all kinds share: the timeouts, the output limit and keeping secrets out.
+pub struct Runner {
+    name: ExecutorName,
+    executor: Box<dyn Executor>,
+    timeout: Duration,
+    stall_timeout: Option<Duration>,
+    secrets: Vec<SecretEnv>,
+}
+
+impl Runner {
+    /// One for each executor in the config. Does no I/O.
+    pub fn all(config: &Config) -> BTreeMap<ExecutorName, Arc<Self>> {
+        let runner = |(name, own): (&ExecutorName, &ExecutorConfig)| {
+            let executor = own.settings.executor(config, own.timeout);
+            let secrets = [config.secrets.clone(), executor.own_secrets()].concat();
+            let ExecutorConfig { timeout, stall_timeout, .. } = *own;
+            (name.clone(), Arc::new(Self { name: name.clone(), executor, timeout, stall_timeout, secrets }))
+        };
+        config.executors.iter().map(runner).collect()
+    }
+
+    /// Whether it works in the card's folder on this machine.
+    pub fn uses_workspace(&self) -> bool {
+        self.executor.uses_workspace()
+    }
+
+    /// Follows a try to its end. `link.progress` must be read meanwhile, or closed.
+    pub async fn run(&self, call: &Call, link: Link) -> Result<Answer, Failure> {
+        let reporter = Reporter::new(Blanker::load(&self.secrets), link.progress, link.approvals);
+        let outcome = self.supervise(call, &reporter, link.stop).await;
+        reporter.flush().await;
+        match outcome.and_then(accept) {
+            Ok(answer) => Ok(blanked(answer, &reporter.blanker)),
+            Err(Failure { class, message }) => {
+                let message = reporter.blanker.text(message);
+                if message.len() > LONGEST_MESSAGE {
+                    reporter.report(Progress::Log(message.clone())).await;
+                }
+                Err(Failure::new(class, shorten(&message)))
+            }
+        }
+    }
+
+    async fn supervise(
+        &self,
+        call: &Call,
+        reporter: &Reporter,
+        mut stop: watch::Receiver<Option<Stop>>,
+    ) -> Result<Answer, Failure> {
+        let stall_timeout = match self.executor.streaming() {
+            Streaming::Always => self.stall_timeout.or(Some(DEFAULT_STALL_TIMEOUT)),
+            Streaming::Perhaps => self.stall_timeout,
+            Streaming::Never => None,
+        };
+        let asked = async {
+            let asked = stop.wait_for(Option::is_some).await.ok().and_then(|stop| *stop);
+            match asked {
+                Some(stop) => stop,
+                None => pending().await,
+            }
+        };
+        let overdue = |what: &str, limit: Duration, key: &str| {
+            let limit = SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX);
+            let message = format!("{what} {limit:#} (`{key}` of executor {})", self.name);
+            (Stop::Cancel, Failure::new(FailureClass::Passing, message))
+        };
+        let mut work = pin!(self.executor.run(call, reporter));
+        let (stop, failure) = tokio::select! {
+            biased;
+            stop = asked => (stop, Failure::new(FailureClass::Stopped, "stopped")),
+            outcome = &mut work => return outcome,
+            () = tokio::time::sleep(self.timeout) => overdue("timed out after", self.timeout, "timeout"),
+            () = reporter.silence(stall_timeout) => {
+                overdue("stalled: no sign of life for", stall_timeout.unwrap_or_default(), "stall_timeout")
+            }
+        };
+        reporter.stop(stop);
+        // An answer that came in at the last moment has been paid for.
+        work.await.map_err(|_| failure)
+    }
+
+    /// Ends whatever an earlier daemon left running of a try that is no longer wanted. Best effort.
+    pub async fn abandon(&self, job: &Job, this_try: &Try) {
+        self.executor.abandon(job, this_try).await;
+    }
+
+    /// Tests the executor without spending anything, and warns of what it would ignore in these agents.
+    pub async fn check(&self, agents: &[&Agent]) -> Vec<Finding> {
+        let mut findings = self.executor.check(agents).await;
+        if self.stall_timeout.is_some() && self.executor.streaming() == Streaming::Never {
+            let message = "`stall_timeout` is ignored, since this executor does not stream; `timeout` applies";
+            findings.push(Finding::new(Level::Warning, message));
+        }
+        let blanker = Blanker::load(&self.secrets);
+        findings.into_iter().map(|found| Finding::new(found.level, shorten(&blanker.text(found.message)))).collect()
+    }
+}
+
+fn accept(mut answer: Answer) -> Result<Answer, Failure> {
+    if answer.text.len() + answer.attachments.iter().map(|file| file.bytes.len()).sum::<usize>() > OUTPUT_LIMIT {
+        return Err(too_large());
+    }
+    if answer.text.trim().is_empty() {
+        if answer.attachments.is_empty() {
+            let message = [vec!["the agent finished with no output".to_owned()], answer.notices].concat().join("; ");
+            return Err(Failure::new(FailureClass::Passing, message));
+        }
+        let names: Vec<&str> = answer.attachments.iter().map(|file| file.name.as_str()).collect();
+        answer.text = format!("Attached: {}", names.join(", "));
+    }
+    Ok(answer)
+}
+
+fn blanked(mut answer: Answer, blanker: &Blanker) -> Answer {
+    answer.text = blanker.text(answer.text);
+    answer.notices = answer.notices.into_iter().map(|notice| shorten(&blanker.text(notice))).collect();
+    for file in &mut answer.attachments {
+        file.name = blanker.text(std::mem::take(&mut file.name));
+        file.bytes = blanker.bytes(&file.bytes);
+    }
+    answer
+}
+
+/// One line, with both ends of a long message: a status comes first, and a program's last words say most.
+fn shorten(message: &str) -> String {
+    let words = message.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let line = words.collect::<Vec<_>>().join(" ");
+    if line.len() <= LONGEST_MESSAGE {
+        return line;
+    }
+    let head = &line[..line.floor_char_boundary(LONGEST_MESSAGE / 2)];
+    format!("{head} … {}", &line[line.ceil_char_boundary(line.len() - LONGEST_MESSAGE / 2)..])
+}
