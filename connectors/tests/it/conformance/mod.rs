@@ -1,0 +1,88 @@
+//! What every [`Board`](kanbridge_connectors::Board) must do. A board joins with a line in its own module:
+//!
+//! ```text
+//! board_conformance!(kanbridge_fakes::trello::Fake::start());
+//! hosted_conformance!(kanbridge_fakes::trello::Fake::start());   // as well, if it is behind an API
+//! ```
+//!
+//! A board's own tests can use [`Rig`] too. A fake validates the requests that it got when it is dropped.
+
+pub mod faults;
+pub mod reads;
+mod rig;
+pub mod setup;
+pub mod writes;
+
+pub use rig::*;
+
+macro_rules! conformance_cases {
+    ($fake:expr; $($module:ident::$case:ident,)*) => {$(
+        #[tokio::test]
+        async fn $case() {
+            crate::conformance::$module::$case($fake).await;
+        }
+    )*};
+}
+
+/// Takes an expression that starts a [`FakeBoard`](kanbridge_fakes::kit::FakeBoard).
+macro_rules! board_conformance {
+    ($fake:expr) => {
+        conformance_cases! { $fake;
+            reads::a_sweep_lists_the_columns_and_every_routed_card,
+            reads::a_poll_hints_at_new_moved_and_reassigned_cards,
+            reads::an_unreadable_cursor_counts_as_none,
+            reads::a_read_gives_the_card_as_it_is_now,
+            reads::only_a_move_is_an_arrival,
+            reads::a_card_that_left_and_came_back_is_hinted_also_after_a_restart,
+            reads::a_deleted_card_is_gone_and_harms_no_other,
+            reads::uploads_are_downloaded_up_to_a_limit,
+            reads::reading_writes_nothing,
+            writes::each_write_is_found_only_once_it_has_landed,
+            writes::a_resend_adds_only_what_is_missing,
+            writes::results_are_read_back_in_order_also_after_a_restart,
+            writes::a_move_changes_column_and_assignee_together,
+            writes::our_writes_look_like_no_move_and_no_comment,
+            writes::what_a_person_wrote_meanwhile_is_kept,
+            writes::a_move_that_a_person_undid_is_never_called_missing,
+            writes::a_move_is_not_completed_after_a_person_took_the_card,
+            writes::text_stays_text_and_mentions_nobody,
+            writes::a_long_result_arrives_whole,
+            writes::files_arrive_as_they_are_under_safe_names,
+            writes::the_working_mark_comes_and_goes_also_across_a_restart,
+            setup::check_passes_a_sound_board_and_names_a_missing_column,
+            setup::fix_adds_a_missing_column_once_and_removes_nothing,
+        }
+    };
+}
+
+/// Takes an expression that starts a [`Hosted`](kanbridge_fakes::kit::Hosted) fake.
+macro_rules! hosted_conformance {
+    ($fake:expr) => {
+        conformance_cases! { $fake;
+            faults::each_write_lands_once_after_saved_then_503,
+            faults::each_write_lands_once_after_a_lost_reply,
+            faults::each_write_lands_once_after_a_plain_503,
+            faults::a_lost_reply_to_the_mark_leaves_no_mark_behind,
+            faults::a_change_is_hinted_once_a_lagging_listing_catches_up,
+            faults::an_outage_is_passing_and_never_looks_like_a_deletion,
+            faults::a_dead_token_is_the_boards_fault_and_stays_secret,
+            faults::a_missing_token_shows_at_the_first_poll,
+            faults::a_429_is_waited_out,
+            reads::the_board_tells_who_moved_and_who_commented,
+            reads::an_idle_poll_is_one_request,
+            writes::comments_and_files_take_short_long_and_hostile_results,
+            writes::a_stage_keeps_to_its_budget,
+            setup::a_pasted_url_gives_settings_that_work,
+            setup::only_a_signed_delivery_is_believed,
+        }
+
+        #[test]
+        #[ignore = "needs the vendors' specs in KANBRIDGE_SPECS"]
+        fn requests_are_validated_against_the_specs() {
+            assert!(
+                kanbridge_fakes::kit::openapi::spec_file("trello.openapi.json").is_some(),
+                "KANBRIDGE_SPECS is not set"
+            );
+        }
+    };
+}
