@@ -49,13 +49,16 @@ pub struct Column {
     /// The heading without a trailing parenthesis.
     pub name: String,
     pub heading: String,
+    /// The most cards that the column should hold, where the board sets a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
 }
 
 impl Column {
     pub fn new(id: impl Into<ColumnId>, heading: &str) -> Self {
         let heading = heading.trim();
         let name = split_parenthesis(heading).map_or(heading, |(name, _)| name);
-        Self { id: id.into(), name: name.to_owned(), heading: heading.to_owned() }
+        Self { id: id.into(), name: name.to_owned(), heading: heading.to_owned(), limit: None }
     }
 
     /// What the heading's trailing parentheses hold, last first: `Draft (Writer) (3)` gives `3`, then `Writer`.
@@ -92,7 +95,7 @@ pub fn fold_name(name: &str) -> String {
 }
 
 /// Where a card stands: all that routing looks at.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub column: ColumnId,
     /// Names as a route would spell them, in an order that is the same on every read.

@@ -1,0 +1,174 @@
+//! A Markdown file behind the [`Board`] trait.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::document::{Document, Spot};
+use super::keeper::{Keeper, Task, View};
+use super::link::Link;
+use super::watch::Watch;
+use super::{edit, nested};
+use crate::hosted::{self, lock};
+use crate::{
+    Board, Card, CardId, EarlierResult, Error, Finding, Hint, Landed, Level, Listed, Listing, Needs, Output, Poll,
+    PollRequest, Result, Traits, WithMove, Write,
+};
+
+/// Lets the events of one save arrive together.
+const EVENT_PAUSE: Duration = Duration::from_millis(3);
+/// How soon a board that is out of use is looked at again: what mends it may cause no file event.
+const RECHECK: Duration = Duration::from_secs(1);
+
+pub struct MarkdownBoard {
+    path: PathBuf,
+    keeper: Keeper,
+    watch: Watch,
+    failing: AtomicBool,
+}
+
+impl MarkdownBoard {
+    pub fn new(path: PathBuf) -> Self {
+        Self { keeper: Keeper::start(path.clone()), path, watch: Watch::default(), failing: AtomicBool::new(false) }
+    }
+
+    async fn look(&self) -> Result<View> {
+        self.keeper.ask(Task::Look).await
+    }
+
+    /// Gives an id to each open card at a route.
+    async fn name_cards(&self, request: PollRequest<'_>) -> Result<Arc<Document>> {
+        let document = self.keeper.ask(Task::Poll(request.known.to_vec())).await?.document;
+        let unnamed =
+            document.cards().filter(|(spot, entry)| entry.id.is_none() && is_routed(&document, *spot, request));
+        let places: HashSet<_> = unnamed.map(|(spot, _)| document.place(spot)).collect();
+        if places.is_empty() { Ok(document) } else { Ok(self.keeper.ask(Task::Name(places)).await?.document) }
+    }
+}
+
+fn is_routed(document: &Document, spot: Spot, request: PollRequest<'_>) -> bool {
+    let entry = document.entry(spot);
+    !entry.is_ticked() && (request.routed)(document.column(spot), &entry.assignees())
+}
+
+fn hints(document: &Document, mut changed: HashSet<CardId>, request: PollRequest<'_>) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    for (spot, entry) in document.cards() {
+        let Some(id) = &entry.id else { continue };
+        let changed = changed.remove(id);
+        if changed || request.sweep && is_routed(document, spot, request) {
+            let listed = Some(Listed { title: entry.title(), place: document.place(spot) });
+            hints.push(Hint { card: id.clone(), listed, changed });
+        }
+    }
+    let mut vanished: Vec<_> = changed.into_iter().collect();
+    vanished.sort();
+    hints.extend(vanished.into_iter().map(Hint::changed));
+    hints
+}
+
+fn card(view: &View, spot: Spot) -> Card {
+    let mut card = nested::card(&view.document, spot);
+    if !card.id.as_str().is_empty() {
+        card.last_result_number = card.last_result_number.max(view.results.last_number(&card.id));
+    }
+    card
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::passing(error.to_string()))?
+}
+
+#[async_trait]
+impl Board for MarkdownBoard {
+    fn traits(&self) -> Traits {
+        Traits {
+            outputs: vec![Output::File],
+            log_link_field: None,
+            with_move: WithMove::Everything,
+            stale_saves: true,
+            marks: false,
+            write_deadline: Duration::ZERO,
+            settle: Duration::ZERO,
+            poll: Duration::from_secs(2),
+        }
+    }
+
+    async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
+        self.watch.follow(&self.path);
+        let document = self.name_cards(request).await;
+        self.failing.store(document.is_err(), Ordering::Relaxed);
+        let document = document?;
+        let changed = std::mem::take(&mut lock(&self.keeper.news).changed);
+        Ok(Poll { columns: document.columns(), hints: hints(&document, changed, request), cursor: None })
+    }
+
+    async fn changed(&self) {
+        if self.failing.load(Ordering::Relaxed) {
+            let _ = tokio::time::timeout(RECHECK, self.watch.event()).await;
+            return;
+        }
+        // Our own writes cause events too, and are no news.
+        while self.look().await.is_ok() && !lock(&self.keeper.news).saved {
+            self.watch.event().await;
+            tokio::time::sleep(EVENT_PAUSE).await;
+        }
+    }
+
+    async fn read(&self, id: &CardId) -> Result<Option<Card>> {
+        let view = self.look().await?;
+        let restored = lock(&self.keeper.news).restored.remove(id);
+        Ok(view.document.spot(id).map(|spot| Card { restored, ..card(&view, spot) }))
+    }
+
+    async fn fill(&self, mut card: Card) -> Result<Card> {
+        if card.results.is_empty() {
+            return Ok(card);
+        }
+        let View { document, results } = self.look().await?;
+        let by_position =
+            || Some(Spot { lane: document.lane(&card.place.column)?, slot: card.position.try_into().ok()? });
+        let spot = if card.id.as_str().is_empty() { by_position() } else { document.spot(&card.id) };
+        let Some(entry) = spot.and_then(|spot| document.get(spot)) else { return Ok(card) };
+        let links = nested::links(entry).into_iter().filter(Link::is_result);
+        blocking(move || {
+            let result = |link: Link| Ok(EarlierResult { text: results.text(&link)?, ..link.result_on(&card.id) });
+            card.results = links.map(result).collect::<Result<_>>()?;
+            Ok(card)
+        })
+        .await
+    }
+
+    async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()> {
+        let View { document, results } = self.look().await?;
+        edit::check(&document, id, writes)?;
+        drop(document);
+        // Files first, so that no link ever leads nowhere.
+        let (card, files) = (id.clone(), writes.to_vec());
+        blocking(move || results.store(&card, &files)).await?;
+        self.keeper.ask(Task::Write(id.clone(), writes.to_vec())).await.map(drop)
+    }
+
+    async fn find(&self, id: &CardId, writes: &[Write], _sent: Timestamp) -> Result<Landed> {
+        let view = self.look().await?;
+        Ok(edit::find(&view.document, id, writes, &view.results.folder))
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        let view = self.look().await?;
+        let cards = view.document.cards().map(|(spot, _)| card(&view, spot)).collect();
+        Ok(Listing { columns: view.document.columns(), cards })
+    }
+
+    async fn check(&self, needs: &Needs, _fix: bool) -> Vec<Finding> {
+        match self.look().await {
+            Ok(view) => hosted::column_findings(needs, &view.document.columns(), "column", "Add a heading for it."),
+            Err(error) => vec![Finding::new(Level::Error, error.message)],
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A board as pieces of its file. An edit replaces or moves one card's piece, so no other byte can change.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::entry::Entry;
+use super::syntax::{self, is_blank};
+use crate::{CardId, Column, ColumnId, Place};
+
+/// Cheap to clone: the texts are shared.
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    pub lanes: Vec<Lane>,
+    pub obsidian: bool,
+    /// What follows the last column, such as Obsidian's archive and settings.
+    tail: Arc<str>,
+    /// The ending given to a last line that has none in the file.
+    added_ending: &'static str,
+    /// Where an id is used twice, the first card.
+    spots: HashMap<CardId, Spot>,
+    archived: Arc<HashSet<CardId>>,
+}
+
+/// A column's part of the file.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    pub column: Column,
+    /// Cards that arrive are ticked.
+    pub complete: bool,
+    /// From the end of the lane before, through the heading, to the first card.
+    pub lead: Arc<str>,
+    pub slots: BTreeMap<usize, Slot>,
+    pub rest: Arc<str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    /// What stands between the card and the one before it.
+    pub gap: Arc<str>,
+    pub entry: Entry,
+}
+
+/// Where a card is. Spots sort in board order, and stay true while other cards move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Spot {
+    pub lane: usize,
+    pub slot: usize,
+}
+
+impl Document {
+    pub fn new(lanes: Vec<Lane>, tail: Arc<str>, added_ending: &'static str, obsidian: bool) -> Self {
+        let archived = Arc::new(tail.lines().filter_map(|line| Some(syntax::id_marker(line)?.1.into())).collect());
+        let mut document = Self { lanes, obsidian, tail, added_ending, spots: HashMap::new(), archived };
+        let mut spots = HashMap::new();
+        for (spot, id) in document.cards().filter_map(|(spot, entry)| Some((spot, entry.id.clone()?))) {
+            spots.entry(id).or_insert(spot);
+        }
+        document.spots = spots;
+        document
+    }
+
+    pub fn render(&self) -> String {
+        let mut pieces: Vec<&str> = Vec::new();
+        for lane in &self.lanes {
+            pieces.push(&lane.lead);
+            pieces.extend(lane.slots.values().flat_map(|slot| [&*slot.gap, slot.entry.text()]));
+            pieces.push(&lane.rest);
+        }
+        pieces.push(&self.tail);
+        let mut text = pieces.concat();
+        text.truncate(text.strip_suffix(self.added_ending).map_or(text.len(), str::len));
+        text
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        self.lanes.iter().map(|lane| lane.column.clone()).collect()
+    }
+
+    /// In board order, without placeholders.
+    pub fn cards(&self) -> impl Iterator<Item = (Spot, &Entry)> {
+        self.lanes.iter().enumerate().flat_map(|(index, lane)| {
+            let cards = lane.slots.iter().filter(|(_, slot)| !slot.entry.placeholder);
+            cards.map(move |(slot, held)| (Spot { lane: index, slot: *slot }, &held.entry))
+        })
+    }
+
+    pub fn spot(&self, id: &CardId) -> Option<Spot> {
+        self.spots.get(id).copied()
+    }
+
+    pub fn entry(&self, spot: Spot) -> &Entry {
+        &self.lanes[spot.lane].slots[&spot.slot].entry
+    }
+
+    pub fn get(&self, spot: Spot) -> Option<&Entry> {
+        Some(&self.lanes.get(spot.lane)?.slots.get(&spot.slot)?.entry)
+    }
+
+    pub fn column(&self, spot: Spot) -> &Column {
+        &self.lanes[spot.lane].column
+    }
+
+    pub fn place(&self, spot: Spot) -> Place {
+        Place { column: self.column(spot).id.clone(), assignees: self.entry(spot).assignees() }
+    }
+
+    pub fn lane(&self, id: &ColumnId) -> Option<usize> {
+        self.lanes.iter().position(|lane| lane.column.id == *id)
+    }
+
+    pub fn is_archived(&self, id: &CardId) -> bool {
+        self.archived.contains(id)
+    }
+
+    /// Also settles which card answers to the entry's id.
+    pub fn replace(&mut self, spot: Spot, entry: Entry) {
+        self.spots.extend(entry.id.clone().map(|id| (id, spot)));
+        self.lanes[spot.lane].slots.entry(spot.slot).and_modify(|slot| slot.entry = entry);
+    }
+
+    /// Moves a card to the bottom of a lane.
+    pub fn relocate(&mut self, from: Spot, lane: usize) {
+        let Some(entry) = self.lanes[from.lane].take(from.slot) else { return };
+        let entry = if self.lanes[lane].complete { entry.ticked() } else { entry };
+        self.lanes[lane].push(entry, |id, slot| self.spots.extend([(id, Spot { lane, slot })]));
+    }
+}
+
+impl Lane {
+    fn take(&mut self, key: usize) -> Option<Entry> {
+        let Slot { gap, entry } = self.slots.remove(&key)?;
+        let first = self.slots.range(..key).next().is_none();
+        // The blank lines that set the card apart go with it. Anything else stays.
+        match self.slots.range_mut(key..).next() {
+            Some((_, next)) if is_blank(&next.gap) && (first || !is_blank(&gap)) => next.gap = gap,
+            Some(_) if is_blank(&gap) => {}
+            Some((_, next)) => next.gap = [gap, next.gap.clone()].concat().into(),
+            None if is_blank(&gap) => {}
+            None => self.rest = [gap, self.rest.clone()].concat().into(),
+        }
+        Some(entry)
+    }
+
+    /// Tells `placed` of each card that gets a new slot.
+    fn push(&mut self, entry: Entry, mut placed: impl FnMut(CardId, usize)) {
+        // A list item below a heading card would become part of that card.
+        let headings = self.slots.iter().rev().take_while(|(_, slot)| !entry.is_heading() && slot.entry.is_heading());
+        let first_heading = headings.last().map(|(key, _)| *key);
+        let below = first_heading.map(|key| self.slots.split_off(&key)).unwrap_or_default();
+
+        let last = self.slots.values().next_back();
+        let spaced = match last {
+            Some(last) => entry.is_heading() || self.slots.len() > 1 && !last.gap.is_empty() && is_blank(&last.gap),
+            None => entry.is_heading() && !syntax::lines(&self.lead).next_back().is_some_and(is_blank),
+        };
+        let gap = if spaced { syntax::line_ending(entry.text()) } else { "" };
+        let slot = Slot { gap: gap.into(), entry: entry.listed_after(last.map(|slot| &slot.entry)) };
+        let next = self.slots.keys().next_back().map_or(0, |key| key + 1);
+        for (key, slot) in (next..).zip(std::iter::once(slot).chain(below.into_values())) {
+            slot.entry.id.iter().for_each(|id| placed(id.clone(), key));
+            self.slots.insert(key, slot);
+        }
+    }
+}

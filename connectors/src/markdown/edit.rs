@@ -1,0 +1,101 @@
+//! Applies writes to a document, and finds them in it again.
+
+use super::document::{Document, Spot};
+use super::entry::Entry;
+use super::link::Link;
+use super::nested::{self, Meaning};
+use super::syntax::escape;
+use crate::{CardId, Change, Error, Landed, Move, Result, Write, fold_name};
+
+/// Changes nothing unless all of the writes can be made. `folder` is the name of the folder of results.
+pub fn apply(document: &mut Document, id: &CardId, writes: &[Write], folder: &str) -> Result<()> {
+    let (spot, step) = check(document, id, writes)?;
+    let mut entry = document.entry(spot).clone();
+    for write in writes {
+        if shows(&entry, id, write, folder) == Some(true) {
+            continue;
+        }
+        let add = |line: &str| entry.with_line(line, document.obsidian);
+        entry = match (&write.change, Link::of(&write.change, folder, id)) {
+            (_, Some((link, _))) => add(&link.line()),
+            (Change::Note { text }, _) => add(&nested::note_line(text, &write.token)),
+            (Change::Field { name, value }, _) => match field(&entry, name) {
+                Some(at) => entry.with_below(at, &format!(" {}", escape(value))),
+                None => add(&format!("{}: {}", escape(&name.replace([':', '：'], " ")), escape(value))),
+            },
+            _ => continue,
+        };
+    }
+    if let Some((step, _)) = step {
+        entry = entry.reassigned(step.unassign.as_deref(), step.assign.as_deref());
+    }
+    document.replace(spot, entry);
+    if let Some((_, lane)) = step.filter(|(_, lane)| *lane != spot.lane) {
+        document.relocate(spot, lane);
+    }
+    Ok(())
+}
+
+/// Where the card is, and the move that is still to be made, with its lane.
+pub fn check<'a>(document: &Document, id: &CardId, writes: &'a [Write]) -> Result<(Spot, Option<(&'a Move, usize)>)> {
+    let spot = document.spot(id).ok_or_else(|| Error::passing("the card is no longer on the board"))?;
+    let Some((write, step)) = the_move(writes) else { return Ok((spot, None)) };
+    if write.resend && has_arrived(document, spot, step) {
+        return Ok((spot, None));
+    }
+    if document.place(spot) != step.from {
+        return Err(Error::passing("someone has just moved or reassigned the card"));
+    }
+    let missing = || Error::permanent(format!("the board no longer has the column `{}`; add it again", step.to));
+    Ok((spot, Some((step, document.lane(&step.to).ok_or_else(missing)?))))
+}
+
+/// The writes went in one step, so their lines tell whether the move did too, wherever the card is now.
+pub fn find(document: &Document, id: &CardId, writes: &[Write], folder: &str) -> Landed {
+    let Some(spot) = document.spot(id) else { return Landed::No };
+    let shown = |write: &Write| shows(document.entry(spot), id, write, folder);
+    let is_field = |write: &&Write| matches!(write.change, Change::Field { .. });
+    let mut signs: Vec<bool> = writes.iter().filter(|write| !is_field(write)).filter_map(shown).collect();
+    if signs.is_empty() {
+        signs.extend(writes.iter().filter_map(shown));
+        signs.extend(the_move(writes).map(|(_, step)| has_arrived(document, spot, step)));
+        return if signs.contains(&false) { Landed::No } else { Landed::Yes };
+    }
+    let moved_on = the_move(writes).is_some_and(|(_, step)| document.place(spot) != step.from);
+    match (signs.contains(&true), signs.contains(&false)) {
+        (false, _) => Landed::No,
+        (true, true) if !moved_on => Landed::Partly,
+        (true, _) => Landed::Yes,
+    }
+}
+
+fn the_move(writes: &[Write]) -> Option<(&Write, &Move)> {
+    writes.iter().find_map(|write| if let Change::Move(step) = &write.change { Some((write, step)) } else { None })
+}
+
+fn has_arrived(document: &Document, spot: Spot, step: &Move) -> bool {
+    let entry = document.entry(spot);
+    document.column(spot).id == step.to
+        && entry.reassigned(step.unassign.as_deref(), step.assign.as_deref()).text() == entry.text()
+}
+
+/// Whether the card has the write's line. `None` for a move, which leaves none.
+fn shows(entry: &Entry, id: &CardId, write: &Write, folder: &str) -> Option<bool> {
+    let link = Link::of(&write.change, folder, id);
+    let shown = nested::parts(entry).iter().any(|part| match (&part.meaning, &write.change) {
+        (Meaning::Link(found), _) => link.as_ref().is_some_and(|(link, _)| link.is_same_file(found)),
+        (Meaning::Note { token }, _) => *token == write.token.as_str(),
+        (Meaning::Field { name: found, value: present, .. }, Change::Field { name, value }) => {
+            fold_name(found) == fold_name(name) && escape(present) == escape(value)
+        }
+        _ => false,
+    });
+    (!matches!(write.change, Change::Move(_))).then_some(shown)
+}
+
+fn field(entry: &Entry, wanted: &str) -> Option<std::ops::Range<usize>> {
+    nested::parts(entry).into_iter().find_map(|part| match part.meaning {
+        Meaning::Field { name, at, .. } if fold_name(&name) == fold_name(wanted) => Some(at),
+        _ => None,
+    })
+}

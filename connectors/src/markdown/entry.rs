@@ -1,0 +1,224 @@
+//! One card's text: reading its title line, and the edits that we make to it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::blocks::{Kind, continues_paragraph};
+use super::syntax::{self, Fences};
+use super::words;
+use crate::{CardId, fold_name};
+
+/// Whole lines. An edit gives a new entry.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    text: Arc<str>,
+    kind: Kind,
+    pub id: Option<CardId>,
+    /// `- [ ] ...`, which only keeps a column from looking empty.
+    pub placeholder: bool,
+}
+
+impl Entry {
+    pub fn new(text: Arc<str>, kind: Kind) -> Self {
+        let mut entry = Self { text, kind, id: None, placeholder: false };
+        entry.id = entry.id_marker().map(|(_, id)| id.into());
+        entry.placeholder = entry.id.is_none() && words::is_placeholder(&entry.text[entry.title_span()]);
+        entry
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_heading(&self) -> bool {
+        matches!(self.kind, Kind::Heading(_))
+    }
+
+    fn first_line(&self) -> &str {
+        syntax::lines(&self.text).next().unwrap_or_default()
+    }
+
+    /// Everything below the title line.
+    pub fn below(&self) -> &str {
+        &self.text[self.first_line().len()..]
+    }
+
+    /// A formatter that wraps lines can push the marker anywhere in the first paragraph.
+    fn id_marker(&self) -> Option<(Range<usize>, &str)> {
+        let wrapped = syntax::lines(self.below()).take_while(|line| continues_paragraph(line));
+        let paragraph = &self.text[..self.first_line().len() + wrapped.map(str::len).sum::<usize>()];
+        syntax::id_marker(self.first_line()).or_else(|| syntax::id_marker(paragraph))
+    }
+
+    /// The title line without its marker, its checkbox and Obsidian's `^block-id`, which has to stay last.
+    fn title_span(&self) -> Range<usize> {
+        let line = self.first_line();
+        let start = match self.kind {
+            Kind::Heading(_) => syntax::heading(line).map(|(_, text)| text),
+            _ => syntax::item(line).map(|item| item.text),
+        };
+        let start = start.unwrap_or_default();
+        let title = line[start..].trim_end();
+        let is_suffix = |word: &str| {
+            word.strip_prefix('^').is_some_and(syntax::is_id) || self.is_heading() && word.bytes().all(|b| b == b'#')
+        };
+        let title = title.rsplit_once(' ').filter(|(_, last)| is_suffix(last)).map_or(title, |(rest, _)| rest);
+        start..start + title.trim_end().len()
+    }
+
+    pub fn title(&self) -> String {
+        without_id(&self.text[self.title_span()]).trim().to_owned()
+    }
+
+    pub fn assignees(&self) -> Vec<String> {
+        signed_words(&self.title(), AT).map(|(_, name)| name.to_owned()).collect()
+    }
+
+    pub fn is_ticked(&self) -> bool {
+        self.checkbox().is_some_and(|at| matches!(&self.text[at], "x" | "X" | "ｘ" | "Ｘ" | "✓" | "✔" | "√" | "-"))
+    }
+
+    fn checkbox(&self) -> Option<Range<usize>> {
+        syntax::item(self.first_line()).filter(|_| !self.is_heading())?.checkbox
+    }
+
+    fn spliced(&self, at: Range<usize>, new: &str) -> Self {
+        Self::new([&self.text[..at.start], new, &self.text[at.end..]].concat().into(), self.kind)
+    }
+
+    pub fn with_id(&self, id: &CardId) -> Self {
+        let marker = format!("<!-- id:{id} -->");
+        let end = self.title_span().end;
+        match self.id_marker() {
+            Some((at, _)) => self.spliced(at, &marker),
+            None => self.spliced(end..end, &format!(" {marker}")),
+        }
+    }
+
+    pub fn ticked(self) -> Self {
+        self.checkbox().filter(|_| !self.is_ticked()).map(|at| self.spliced(at, "x")).unwrap_or(self)
+    }
+
+    pub fn reassigned(&self, unassign: Option<&str>, assign: Option<&str>) -> Self {
+        let span = self.title_span();
+        let title = &self.text[span.clone()];
+        let find = |name: &str| {
+            let (at, _) = signed_words(title, AT).find(|(_, found)| fold_name(found) == fold_name(name))?;
+            Some(span.start + at.start..span.start + at.end)
+        };
+        let old = unassign.filter(|old| Some(fold_name(old)) != assign.map(fold_name)).and_then(find);
+        let new = assign.filter(|new| find(new).is_none()).map(|name| {
+            format!("@{}", name.split(|c| !is_word(c)).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-"))
+        });
+        let space_before = |at: usize| span.start + self.text[span.start..at].trim_end().len();
+        match (old, new) {
+            (Some(old), Some(new)) => self.spliced(old, &new).reassigned(unassign, None),
+            (Some(old), None) => self.spliced(space_before(old.start)..old.end, "").reassigned(unassign, None),
+            (None, Some(new)) => {
+                let end = space_before(syntax::id_marker(title).map_or(span.end, |(at, _)| span.start + at.start));
+                self.spliced(end..end, &format!(" {new}"))
+            }
+            (None, None) => self.clone(),
+        }
+    }
+
+    /// Takes the marker of the list it joins. Another kind of bullet would start a second list, which Obsidian deletes.
+    pub fn listed_after(self, previous: Option<&Self>) -> Self {
+        let marker = |entry: &Self| Some(syntax::item(entry.first_line()).filter(|_| !entry.is_heading())?.marker);
+        let Some(own) = marker(&self) else { return self };
+        let (model, at) = previous.and_then(|entry| Some((entry, marker(entry)?))).unwrap_or((&self, own.clone()));
+        let (margin, sign) = (&model.text[..at.start], &model.text[at]);
+        let delimiter = sign.trim_start_matches(|c: char| c.is_ascii_digit());
+        let prefix = match sign[..sign.len() - delimiter.len()].parse::<u32>() {
+            Ok(number) => format!("{margin}{}{delimiter}", previous.map_or(1, |_| (number + 1).min(999_999_999))),
+            Err(_) => format!("{margin}{sign}"),
+        };
+        let (old_width, new_width) = (width(&self.text[..own.end]), width(&prefix));
+        let mut text = prefix + &self.first_line()[own.end..];
+        for line in syntax::lines(self.below()) {
+            let (indent, nested) = (syntax::indent(line), syntax::indent(&text) + 2);
+            if old_width == new_width && indent >= nested || indent == 0 || syntax::is_blank(line) {
+                text += line;
+            } else {
+                text += &" ".repeat((indent + new_width).saturating_sub(old_width).max(nested));
+                text += syntax::unindented(line);
+            }
+        }
+        Self::new(text.into(), self.kind)
+    }
+
+    /// Adds a nested list item at the end, in the style of those that are there.
+    pub fn with_line(&self, line: &str, obsidian: bool) -> Self {
+        let ending = syntax::line_ending(&self.text);
+        let mut fences = Fences::default();
+        let items = syntax::lines(self.below()).filter(|line| !fences.step(line));
+        let model = items.filter_map(|line| Some((line, syntax::item(line)?))).min_by_key(|(l, _)| syntax::indent(l));
+        let margin = match (&model, syntax::item(self.first_line())) {
+            (Some((line, item)), _) => line[..item.marker.start].to_owned(),
+            _ if obsidian => "\t".to_owned(),
+            (None, Some(own)) if !self.is_heading() => " ".repeat(width(&self.text[..own.marker.end]) + 1),
+            _ => String::new(),
+        };
+        let bullet = model.as_ref().map(|(line, item)| &line[item.marker.clone()]).filter(|b| matches!(*b, "*" | "+"));
+        let before = match fences.open {
+            // In a fence that was left open, the line would be code.
+            Some(open) => {
+                let run = syntax::fence(open).unwrap_or_default();
+                format!("{}{run}{ending}", &open[..open.len() - syntax::unindented(open).len()])
+            }
+            None if self.is_heading() && model.is_none() => ending.to_owned(),
+            None => String::new(),
+        };
+        let end = self.text.len();
+        self.spliced(end..end, &format!("{before}{margin}{} {line}{ending}", bullet.unwrap_or("-")))
+    }
+
+    /// Replaces a part of [`Entry::below`].
+    pub fn with_below(&self, at: Range<usize>, new: &str) -> Self {
+        let offset = self.first_line().len();
+        self.spliced(offset + at.start..offset + at.end, new)
+    }
+}
+
+const AT: [char; 2] = ['@', '＠'];
+
+fn width(prefix: &str) -> usize {
+    syntax::indent(prefix) + syntax::unindented(prefix).chars().count()
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '-' | '.')
+}
+
+pub fn without_id(text: &str) -> String {
+    match syntax::id_marker(text) {
+        Some((at, _)) => [text[..at.start].trim_end(), &text[at.end..]].concat(),
+        None => text.to_owned(),
+    }
+}
+
+/// Each `@name` or `#tag` outside code, with where it stands. The `@` of an address or a URL is none.
+pub fn signed_words(title: &str, signs: [char; 2]) -> impl Iterator<Item = (Range<usize>, &str)> {
+    let last_tick = title.rfind('`').unwrap_or(0);
+    let (mut in_code, mut before) = (false, ' ');
+    title.char_indices().filter_map(move |(start, c)| {
+        let before = std::mem::replace(&mut before, c);
+        in_code ^= c == '`' && (in_code || start < last_tick);
+        if in_code || !signs.contains(&c) || before.is_ascii_alphanumeric() || "/\\@#&[_.".contains(before) {
+            return None;
+        }
+        let after = &title[start + c.len_utf8()..];
+        let word = after.split(|c| !is_word(c)).next()?.trim_end_matches(['.', '-']);
+        (!word.is_empty()).then(|| (start..start + c.len_utf8() + word.len(), word))
+    })
+}
+
+/// A title without its assignees, which our own moves change.
+pub fn title_key(title: &str) -> String {
+    let mut key = String::new();
+    let mut done = 0;
+    for (at, _) in signed_words(title, AT) {
+        key += &title[std::mem::replace(&mut done, at.end)..at.start];
+    }
+    (key + &title[done..]).split_whitespace().collect::<Vec<_>>().join(" ")
+}

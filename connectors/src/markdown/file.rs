@@ -1,0 +1,146 @@
+//! Reads the board's file, and replaces it without losing a save that lands meanwhile.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{Access, CWD, RenameFlags};
+use rustix::io::Errno;
+
+use crate::{Error, Result};
+
+pub const LARGEST_BOARD: usize = 32 << 20;
+/// File systems round their times, so two saves this close together can look alike.
+const CLOCK_STEP: Duration = Duration::from_millis(50);
+
+/// Differs after any save that is not within [`CLOCK_STEP`] of the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub inode: u64,
+    size: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { inode: metadata.ino(), size: metadata.len(), modified: metadata.modified().ok() }
+    }
+
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
+    }
+
+    /// Whether a later save is sure to change it.
+    pub fn is_settled(&self) -> bool {
+        self.modified.is_some_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_STEP))
+    }
+}
+
+pub struct Saved {
+    pub text: String,
+    pub stamp: Stamp,
+}
+
+pub fn problem(path: &Path, message: impl std::fmt::Display) -> Error {
+    Error::board(format!("{}: {message}", path.display()))
+}
+
+pub fn too_large(path: &Path) -> Error {
+    problem(path, format!("a board may be up to {} MiB; move finished cards to another file", LARGEST_BOARD >> 20))
+}
+
+pub fn read(path: &Path) -> Result<Saved> {
+    let unreadable = |error: io::Error| match error.kind() {
+        ErrorKind::NotFound => problem(path, "there is no such file; create it, or correct the board's `path`"),
+        _ => problem(path, format!("cannot be read: {error}")),
+    };
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(problem(path, "this is not a file; set the board's `path` to a Markdown file"));
+    }
+    if metadata.len() > LARGEST_BOARD as u64 {
+        return Err(too_large(path));
+    }
+    let text = String::from_utf8(fs::read(path).map_err(unreadable)?).map_err(|error| {
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+        Error::board(format!("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display()))
+    })?;
+    if text.contains('\0') {
+        return Err(problem(path, "this is not UTF-8 text, or it is only partly saved; save the file as UTF-8"));
+    }
+    Ok(Saved { text, stamp: Stamp::of(&metadata) })
+}
+
+/// Puts `new` in place of `old`. `None` when the file has been saved since, in which case that save stands.
+pub fn replace(path: &Path, old: &Saved, new: &str) -> io::Result<Option<Stamp>> {
+    let path = &fs::canonicalize(path)?;
+    // A rename would get past a file that was made read-only on purpose.
+    rustix::fs::access(path, Access::WRITE_OK)?;
+    let spare = Spare::beside(path, new)?;
+    let ours = Stamp::of(&fs::metadata(&spare.0)?);
+    if Stamp::at(path) != Some(old.stamp) {
+        return Ok(None);
+    }
+    let exchange = || rustix::fs::renameat_with(CWD, &spare.0, CWD, path, RenameFlags::EXCHANGE);
+    match exchange() {
+        Ok(()) if holds(&spare.0, old.stamp, &old.text) => {}
+        Ok(()) => {
+            exchange()?;
+            if !holds(&spare.0, ours, new) {
+                // Saved again between the two exchanges. The later save stands, and the earlier one is kept.
+                exchange()?;
+                keep(path, &spare.0)?;
+            }
+            return Ok(None);
+        }
+        Err(Errno::NOENT) => return Ok(None),
+        // This file system cannot exchange files.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if holds(path, old.stamp, &old.text) => {
+            fs::rename(&spare.0, path)?;
+        }
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    }
+    File::open(path.parent().unwrap_or(path))?.sync_all()?;
+    Ok(Some(ours))
+}
+
+fn holds(path: &Path, stamp: Stamp, text: &str) -> bool {
+    let mut bytes = Vec::with_capacity(text.len() + 1);
+    Stamp::at(path) == Some(stamp)
+        && File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).is_ok()
+        && bytes == text.as_bytes()
+}
+
+fn keep(board: &Path, displaced: &Path) -> io::Result<()> {
+    let kept = board.with_added_extension(format!("saved-{}", jiff::Timestamp::now().as_millisecond()));
+    tracing::warn!("two saves of {} crossed; the earlier one is kept as {}", board.display(), kept.display());
+    fs::rename(displaced, kept)
+}
+
+/// The next version of the board, on disk under a hidden name. The name is fixed, so crashes leave at most one.
+struct Spare(PathBuf);
+
+impl Spare {
+    fn beside(path: &Path, text: &str) -> io::Result<Self> {
+        let spare = Self(path.with_file_name(format!(".{}.kanbridge", path.file_name().unwrap_or_default().display())));
+        let model = fs::metadata(path)?;
+        let _ = fs::remove_file(&spare.0);
+        let mut file = File::create_new(&spare.0)?;
+        // Only root may give a file away. Anyone else can at most keep the group.
+        let _ = std::os::unix::fs::fchown(&file, Some(model.uid()), Some(model.gid()))
+            .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(model.gid())));
+        file.set_permissions(model.permissions())?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        Ok(spare)
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}

@@ -1,0 +1,177 @@
+//! What is nested in a card: our links and notes, fields, and people's text.
+
+use std::ops::Range;
+
+use super::blocks::continues_paragraph;
+use super::document::{Document, Spot};
+use super::entry::{Entry, signed_words, without_id};
+use super::link::Link;
+use super::syntax::{self, Fences, escape, unescape};
+use super::words::{self, Key};
+use crate::{Blocker, Card, CardId, Comment, Token};
+
+const LONGEST_FIELD_NAME: usize = 80;
+const LONGEST_NOTE: usize = 2000;
+
+/// A nested list item's first paragraph, or any other line.
+pub struct Part<'a> {
+    pub text: &'a str,
+    pub meaning: Meaning<'a>,
+}
+
+pub enum Meaning<'a> {
+    Link(Link),
+    Note {
+        token: &'a str,
+    },
+    /// `at` is where the value stands in [`Entry::below`].
+    Field {
+        name: String,
+        value: String,
+        at: Range<usize>,
+    },
+    Text,
+}
+
+pub fn parts(entry: &Entry) -> Vec<Part<'_>> {
+    let below = entry.below();
+    let mut lines = syntax::lines(below).peekable();
+    let (mut fences, mut parts, mut start) = (Fences::default(), Vec::new(), 0);
+    while let Some(line) = lines.next() {
+        let mut end = start + line.len();
+        let fenced = fences.step(line);
+        let item = syntax::item(line).filter(|_| !fenced);
+        let wraps = |next: &&str| {
+            let deeper = syntax::indent(next) > syntax::indent(line);
+            item.is_some()
+                && deeper
+                && (continues_paragraph(next) || note_token(next).is_some() && syntax::item(next).is_none())
+        };
+        while let Some(next) = lines.next_if(wraps) {
+            end += next.len();
+        }
+        let content = start + item.as_ref().map_or(0, |item| item.text);
+        let meaning = if fenced { None } else { meaning(&below[content..end], content, item.is_some()) };
+        parts.push(Part { text: &below[start..end], meaning: meaning.unwrap_or(Meaning::Text) });
+        start = end;
+    }
+    parts
+}
+
+fn meaning(text: &str, offset: usize, listed: bool) -> Option<Meaning<'_>> {
+    if let Some(token) = note_token(text) {
+        return Some(Meaning::Note { token });
+    }
+    if let Some(link) = Link::parse(text).filter(|_| listed) {
+        return Some(Meaning::Link(link));
+    }
+    let (name, value) = text.trim_end().split_once([':', '：'])?;
+    let end = offset + text.trim_end().len();
+    let at = end - value.len()..end;
+    let (name, value) = (name.trim().trim_matches('*'), value.trim_start_matches(':').trim_start_matches("** "));
+    let is_field = (listed || words::key(name).is_some()) && (1..=LONGEST_FIELD_NAME).contains(&name.len());
+    let value = unescape(&value.split_whitespace().collect::<Vec<_>>().join(" "));
+    (is_field && !value.starts_with("//")).then(|| Meaning::Field { name: unescape(name), value, at })
+}
+
+pub fn note_line(text: &str, token: &Token) -> String {
+    let short = &text[..text.floor_char_boundary(LONGEST_NOTE)];
+    format!("kanbridge: {}{} <!-- {token} -->", escape(short), if short.len() < text.len() { "…" } else { "" })
+}
+
+fn note_token(text: &str) -> Option<&str> {
+    let token = text.rsplit_once("<!--")?.1.split_once("-->")?.0.trim();
+    (token.starts_with("kb") && syntax::is_id(token)).then_some(token)
+}
+
+pub fn links(entry: &Entry) -> Vec<Link> {
+    let link = |part: Part<'_>| if let Meaning::Link(link) = part.meaning { Some(link) } else { None };
+    parts(entry).into_iter().filter_map(link).collect()
+}
+
+/// The card, with the texts of its results left empty. What people wrote below our first line are its comments.
+pub fn card(document: &Document, spot: Spot) -> Card {
+    let entry = document.entry(spot);
+    let mut card = Card::new(entry.id.clone().unwrap_or_else(|| "".into()), entry.title(), document.place(spot));
+    card.closed = entry.is_ticked();
+    card.position = spot.slot as i64;
+    read_title(&mut card, document);
+
+    let parts = parts(entry);
+    let shown = parts.iter().filter(|part| !syntax::is_blank(part.text));
+    let margin = shown.map(|part| syntax::indent(part.text)).min().unwrap_or(0);
+    let mut texts = vec![String::new()];
+    for part in parts {
+        match part.meaning {
+            Meaning::Link(link) => {
+                card.last_result_number = card.last_result_number.max(link.number);
+                // A remark typed after the link is a comment.
+                let remark = part.text.split_once("](").and_then(|(_, rest)| rest.split_once(')'));
+                texts.push(remark.map_or("", |(_, remark)| remark).to_owned());
+                card.results.extend(link.is_result().then(|| link.result_on(&card.id)));
+                continue;
+            }
+            Meaning::Note { .. } => {
+                texts.push(String::new());
+                continue;
+            }
+            Meaning::Field { name, value, .. } => {
+                read_field(&mut card, document, &name, &value);
+                card.fields.entry(name).or_insert(value);
+            }
+            Meaning::Text => {}
+        }
+        let item = syntax::item(part.text).filter(|_| texts.len() > 1 && syntax::indent(part.text) == margin);
+        texts.extend(item.as_ref().map(|_| String::new()));
+        let own = &part.text[item.map_or(0, |item| item.marker.end)..];
+        if let Some(text) = texts.last_mut() {
+            own.lines().for_each(|line| text.extend([syntax::dedent(line, margin), "\n"]));
+        }
+    }
+    card.body = without_id(&texts.remove(0)).trim_start_matches('\n').trim_end().to_owned();
+    let comments = texts.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
+    card.comments = comments.map(|text| Comment { author: None, text: text.to_owned() }).collect();
+    card
+}
+
+fn read_title(card: &mut Card, document: &Document) {
+    let title = card.title.clone();
+    card.labels = signed_words(&title, ['#', '＃']).map(|(_, tag)| tag.to_owned()).collect();
+    card.labels.retain(|tag| !tag.bytes().all(|b| b.is_ascii_digit()));
+    let emoji = title.matches(['🔺', '⏫', '🔼', '🔽', '⏬']);
+    let marked = card.labels.iter().map(String::as_str).chain(emoji).find_map(words::priority);
+    card.priority = marked.unwrap_or_default();
+
+    let words: Vec<&str> = title.split_whitespace().map(|word| word.trim_matches(['(', ')', '[', ']'])).collect();
+    for (index, word) in words.iter().enumerate() {
+        let Some((name, value)) = word.split_once([':', '：']) else { continue };
+        let value = Some(value.trim_start_matches(':')).filter(|value| !value.is_empty());
+        let value = value.or(words.get(index + 1).copied()).unwrap_or_default();
+        // "Before and after: photos" is only a title.
+        if words::key(name) != Some(Key::After) || ids(value).all(|id| document.spot(&id).is_some()) {
+            read_field(card, document, name, value);
+        }
+    }
+}
+
+fn read_field(card: &mut Card, document: &Document, name: &str, value: &str) {
+    match words::key(name) {
+        Some(Key::Priority) => card.priority = words::priority(value).unwrap_or(card.priority),
+        Some(Key::Tags) => card.labels.extend(list(value).map(str::to_owned)),
+        Some(Key::After) => card.blockers.extend(ids(value).map(|id| {
+            let done = |spot: Spot| document.entry(spot).is_ticked() || document.lanes[spot.lane].complete;
+            let finished = document.spot(&id).map_or_else(|| document.is_archived(&id), done);
+            Blocker { id, finished: finished.then_some(true) }
+        })),
+        None => {}
+    }
+}
+
+fn list(value: &str) -> impl Iterator<Item = &str> {
+    let words = value.split([',', '，', '、']).map(|word| word.trim_matches([' ', '[', ']', '#', '^', '`']));
+    words.filter(|word| !word.is_empty())
+}
+
+fn ids(value: &str) -> impl Iterator<Item = CardId> {
+    list(value).filter(|word| syntax::is_id(word)).map(CardId::from)
+}

@@ -1,0 +1,27 @@
+//! Tells a save that is still under way from one that deleted something.
+
+use std::time::Duration;
+
+use super::document::Document;
+
+/// How long a file that seems to be cut short must stay as it is before we believe it.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// How long to doubt a new version of the file. `None` if it looks whole.
+pub fn doubt(old_text: &str, old: &Document, new_text: &str, new: &Document) -> Option<Duration> {
+    let ids = |document: &Document| document.columns().into_iter().map(|column| column.id).collect::<Vec<_>>();
+    let (old_ids, new_ids) = (ids(old), ids(new));
+    // The last heading may itself be cut.
+    let (last, whole) = new_ids.split_last()?;
+    let lost_columns = old_ids.len() > new_ids.len()
+        && old_ids.starts_with(whole)
+        && (old_ids[whole.len()].as_str().starts_with(last.as_str()) || !old_ids.contains(last));
+    let lost = old_text.strip_prefix(new_text).unwrap_or_default();
+    let mid_line = !new_text.ends_with('\n') && lost.lines().next().is_some_and(|rest| !rest.trim().is_empty());
+    match (lost_columns, mid_line) {
+        // Nobody edits a board this way, so time does not make it whole.
+        (true, true) => Some(Duration::MAX),
+        (false, false) => None,
+        _ => Some(GRACE),
+    }
+}

@@ -1,0 +1,73 @@
+//! The folder beside the board that holds results and attachments.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::file::{LARGEST_BOARD, problem};
+use super::link::{self, FOLDER_SUFFIX, Link};
+use crate::{CardId, Error, Result, Write};
+
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    /// Where the board's file really is, since links start there.
+    dir: PathBuf,
+    /// `kanban.out` for `kanban.md`.
+    pub folder: String,
+}
+
+impl Results {
+    pub fn beside(board: &Path) -> Self {
+        let board = fs::canonicalize(board).unwrap_or_else(|_| board.to_owned());
+        let folder = format!("{}{FOLDER_SUFFIX}", board.file_stem().unwrap_or_default().display());
+        Self { dir: board.parent().unwrap_or(&board).to_owned(), folder }
+    }
+
+    /// Puts the files of these writes on disk. None that is there is ever overwritten.
+    pub fn store(&self, card: &CardId, writes: &[Write]) -> Result<()> {
+        for write in writes {
+            let Some((link, bytes)) = Link::of(&write.change, &self.folder, card) else { continue };
+            let path = self.dir.join(link.path());
+            store(&path, bytes, write.resend).map_err(|error| problem(&path, format!("cannot be written: {error}")))?;
+        }
+        Ok(())
+    }
+
+    /// Empty if a person has deleted the file.
+    pub fn text(&self, link: &Link) -> Result<String> {
+        let path = self.dir.join(link.path());
+        let refuse = |why: &dyn std::fmt::Display| Error::permanent(format!("{}: {why}", path.display()));
+        let Ok(real) = fs::canonicalize(&path) else { return Ok(String::new()) };
+        // Whoever can edit the board must not get other files of this machine into a prompt.
+        let folder = path.ancestors().nth(2).and_then(|folder| fs::canonicalize(folder).ok());
+        if !folder.is_some_and(|folder| real.starts_with(folder)) {
+            return Err(refuse(&"this result links to a file outside its folder; put the file itself there"));
+        }
+        if !fs::metadata(&real).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_BOARD as u64) {
+            return Err(refuse(&format!("a result must be a file of up to {} MiB", LARGEST_BOARD >> 20)));
+        }
+        fs::read(&real).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).map_err(|error| refuse(&error))
+    }
+
+    pub fn last_number(&self, card: &CardId) -> u32 {
+        let files = fs::read_dir(self.dir.join(&self.folder).join(card.as_str())).into_iter().flatten().flatten();
+        files.filter_map(|file| link::file_number(file.file_name().to_str()?)).max().unwrap_or(0)
+    }
+}
+
+fn store(path: &Path, bytes: &[u8], resend: bool) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    if path.exists() {
+        if resend || fs::read(path)? == bytes {
+            return Ok(());
+        }
+        fs::rename(path, path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_millisecond())))?;
+    }
+    fs::create_dir_all(dir)?;
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(dir)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
