@@ -1,15 +1,223 @@
-use std::sync::Arc;
+//! Trello: lists are the columns, and members and labels are the assignees.
 
-use crate::{Board, Context, Discovery, Error, Pasted, Result};
+mod check;
+mod client;
+mod history;
+mod moves;
+mod poll;
+mod read;
+mod schema;
+mod url;
+mod webhook;
+mod wire;
+mod write;
 
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ::url::Url;
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use self::client::{Client, of_the_board};
+use self::poll::Progress;
+use self::schema::Schema;
+use self::url::Address;
+use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
+use crate::http::Rate;
+use crate::{
+    Attachment, Board, Card, CardId, Change, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs,
+    Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+    fold_name,
+};
+
+const KEY_ENV: &str = "TRELLO_KEY";
+const TOKEN_ENV: &str = "TRELLO_TOKEN";
+
+/// The label that shows while an agent works. It is never an assignee.
+const WORKING_LABEL: &str = "Agent working";
+
+/// A text field of one of these names is taken for the output field of a newly pasted board.
+const OUTPUT_FIELDS: [&str; 4] = ["result", "output", "agentoutput", "输出内容"];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Settings {}
-
-pub(crate) fn open(_settings: &Settings, _context: Context) -> Result<Arc<dyn Board>> {
-    Err(Error::board("trello boards are not built yet"))
+pub struct Settings {
+    url: String,
+    key_env: Option<SecretEnv>,
+    token_env: Option<SecretEnv>,
+    webhook_secret_env: Option<SecretEnv>,
+    api_url: Option<Url>,
+    rate_limit: Option<Rate>,
+    assignee_from: Option<OneOrMany<AssigneeKind>>,
+    label_poll: Option<SignedDuration>,
+    output: Option<OneOrMany<OutputKey>>,
+    output_field: Option<String>,
+    log_link_field: Option<String>,
+    working_mark: Option<bool>,
 }
 
-pub(crate) async fn discover(_pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
-    Ok(None)
+/// What on a card a route's `assignee` can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum AssigneeKind {
+    Member,
+    Label,
+}
+
+struct Trello {
+    client: Client,
+    address: Address,
+    assignee_kinds: Vec<AssigneeKind>,
+    label_poll: Option<Duration>,
+    outputs: Vec<Output>,
+    log_link_field: Option<String>,
+    marks: bool,
+    secrets: Arc<dyn Secrets>,
+    webhook_secret: Option<SecretEnv>,
+    webhook_url: Option<String>,
+    schema: Mutex<Option<Arc<Schema>>>,
+    /// Held while the working label is made, which several cards may ask for at once.
+    making_label: tokio::sync::Mutex<()>,
+    progress: Progress,
+    /// The cards whose last read left nothing for `fill`.
+    read_whole: Recent<CardId, ()>,
+}
+
+pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
+    Ok(Arc::new(Trello::new(settings, context.secrets, context.webhook_url)?))
+}
+
+pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
+    if !url::is_trello(pasted.url) {
+        return Ok(None);
+    }
+    let settings = Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
+    let board = Trello::new(&settings, pasted.secrets.clone(), None)?;
+    let schema = board.load_schema().await?;
+
+    let url = format!("https://trello.com/b/{}", schema.board.short_link.as_ref().unwrap_or(&schema.board.id));
+    let keys = [("kind", "trello"), ("url", &url), ("key_env", KEY_ENV), ("token_env", TOKEN_ENV)];
+    let mut settings = Vec::from(keys.map(|(key, text)| (key, Setting::Text(text.to_owned()))));
+    if let Some(field) = schema.fields.iter().find(|it| it.is_text() && OUTPUT_FIELDS.contains(&&*fold_name(&it.name)))
+    {
+        settings.push(("output", Setting::List(vec!["comment".into(), "field".into()])));
+        settings.push(("output_field", Setting::Text(field.name.clone())));
+    }
+    Ok(Some(Discovery {
+        title: schema.board.name.clone(),
+        settings,
+        columns: schema.columns.clone(),
+        assignees: board.assignee_names(&schema.members, &schema.labels),
+    }))
+}
+
+impl Trello {
+    fn new(settings: &Settings, secrets: Arc<dyn Secrets>, webhook_url: Option<String>) -> Result<Self> {
+        let both = vec![AssigneeKind::Member, AssigneeKind::Label];
+        let assignee_kinds = settings.assignee_from.clone().map_or(both, |kinds| kinds.0);
+        if assignee_kinds.is_empty() {
+            return Err(Error::board("assignee_from is empty; choose from \"member\" and \"label\""));
+        }
+        let label_poll = settings.label_poll.map(Duration::try_from).transpose();
+        let supported = [OutputKey::Comment, OutputKey::File, OutputKey::Field];
+        Ok(Self {
+            client: Client::new(settings, secrets.clone())?,
+            address: Address::parse(&settings.url)?,
+            assignee_kinds,
+            label_poll: label_poll.map_err(|_| Error::board("label_poll is negative; write a time such as \"60s\""))?,
+            outputs: outputs(settings.output.as_ref(), settings.output_field.as_deref(), &supported)?,
+            log_link_field: settings.log_link_field.clone(),
+            marks: settings.working_mark.unwrap_or(true),
+            secrets,
+            webhook_secret: settings.webhook_secret_env.clone(),
+            webhook_url,
+            schema: Mutex::default(),
+            making_label: tokio::sync::Mutex::default(),
+            progress: Progress::default(),
+            read_whole: Recent::default(),
+        })
+    }
+
+    fn assigns_by(&self, kind: AssigneeKind) -> bool {
+        self.assignee_kinds.contains(&kind)
+    }
+
+    /// The custom fields that we write to, as the settings spell them.
+    fn our_fields(&self) -> impl Iterator<Item = &str> {
+        let outputs = self.outputs.iter().filter_map(|output| match output {
+            Output::Field(name) => Some(name.as_str()),
+            _ => None,
+        });
+        outputs.chain(self.log_link_field.as_deref())
+    }
+}
+
+#[async_trait]
+impl Board for Trello {
+    fn traits(&self) -> Traits {
+        Traits {
+            outputs: self.outputs.clone(),
+            log_link_field: self.log_link_field.clone(),
+            with_move: WithMove::Nothing,
+            stale_saves: false,
+            marks: self.marks,
+            write_deadline: Duration::from_secs(30),
+            settle: Duration::from_secs(2),
+            poll: Duration::from_secs(15),
+        }
+    }
+
+    async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
+        self.poll_board(request).await.map_err(of_the_board)
+    }
+
+    async fn read(&self, id: &CardId) -> Result<Option<Card>> {
+        self.read_card(id).await
+    }
+
+    async fn fill(&self, card: Card) -> Result<Card> {
+        self.fill_card(card).await
+    }
+
+    async fn download(&self, attachment: &Attachment, limit: u64) -> Result<Bytes> {
+        self.client.download(attachment, limit).await
+    }
+
+    async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()> {
+        for write in writes {
+            match &write.change {
+                Change::Move(change) => self.move_card(id, change, write.resend).await?,
+                _ => self.post(id, write).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed> {
+        let Some((schema, card)) = self.fetch(id).await? else { return Ok(Landed::No) };
+        let each = writes.iter().map(|write| match &write.change {
+            Change::Move(change) => self.find_move(&schema, &card, change, sent),
+            _ => write::find_post(&schema, &card, write),
+        });
+        Ok(each.reduce(|one, other| if one == other { one } else { Landed::Partly }).unwrap_or(Landed::Yes))
+    }
+
+    async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
+        if self.marks { self.set_mark(id, working).await } else { Ok(()) }
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        self.list_cards().await.map_err(of_the_board)
+    }
+
+    async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
+        self.check_board(needs, fix).await
+    }
+
+    fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
+        self.judge_delivery(delivery)
+    }
 }

@@ -1,0 +1,117 @@
+use jiff::SignedDuration;
+
+use super::*;
+
+#[tokio::test]
+async fn more_than_a_page_of_actions_and_of_cards_is_read_to_the_end() {
+    let mut rig = start().await;
+    let cards: Vec<_> = (0..1050).map(|_| rig.fake.add_card(OWNER, "Draft", "Card", "")).collect();
+    assert_eq!(changed(&rig.poll().await), cards);
+    rig.fake.control().clear_log();
+    rig.poll().await;
+    assert_eq!(rig.fake.control().count(Kind::ALL), 1, "the overlap is paged");
+    assert_eq!(rig.board.list().await.unwrap().cards.len(), cards.len());
+}
+
+#[tokio::test]
+async fn a_snapshot_that_is_too_big_is_asked_for_in_smaller_pages() {
+    let fake = Fake::start();
+    (0..300).for_each(|_| drop(fake.add_card(OWNER, "Draft", "Card", "")));
+    fake.with(|state| state.most_cards = Some(200));
+    assert_eq!(Rig::open(fake, "").sweep().await.len(), 300);
+}
+
+#[tokio::test]
+async fn an_action_is_a_hint_until_its_card_has_been_read() {
+    let mut rig = start().await;
+    let (kept, deleted) = (rig.add("Kept"), rig.add("Deleted"));
+    rig.fake.delete_card(OWNER, &deleted);
+    for _ in 0..2 {
+        assert_eq!(changed(&rig.poll().await), [&kept, &deleted]);
+    }
+    rig.read(&kept).await;
+    assert_eq!(rig.board.read(&deleted.into()).await, Ok(None));
+    assert_eq!(rig.poll().await, []);
+}
+
+#[tokio::test]
+async fn an_action_that_is_logged_late_is_still_seen() {
+    let mut rig = start().await;
+    let card = rig.add("Tides");
+    rig.fake.with(|state| state.age_log(SignedDuration::from_mins(2)));
+    assert_eq!(changed(&rig.poll().await), [&card]);
+}
+
+#[tokio::test]
+async fn the_cursor_rests_while_nothing_happens() {
+    let mut rig = start().await;
+    rig.add("Tides");
+    rig.poll().await;
+    rig.fake.with(|state| state.age_log(SignedDuration::from_hours(1)));
+    let cursor = rig.cursor.clone();
+    assert_eq!((rig.poll().await, &rig.cursor), (Vec::new(), &cursor));
+}
+
+#[tokio::test]
+async fn edits_reordering_and_moves_between_other_lists_cost_no_read() {
+    let mut rig = start().await;
+    let card = rig.add("Tides");
+    rig.read(&card).await;
+    rig.fake.edit_body(OWNER, &card, "For pilots.");
+    rig.fake.comment(OWNER, &card, "Shorter.");
+    rig.fake.move_card(OWNER, &card, "Draft");
+    rig.fake.move_card(OWNER, &rig.fake.add_card(OWNER, "Ideas", "Other", ""), "Done");
+    assert_eq!(rig.poll().await, []);
+}
+
+#[tokio::test]
+async fn a_change_to_the_lists_shows_at_the_next_poll() {
+    let mut rig = start().await;
+    let card = rig.add("Tides");
+    rig.fake.with(|state| {
+        state.add_list(OWNER, "Publish");
+        state.archive_list(OWNER, "Draft", true);
+    });
+    rig.poll().await;
+    assert_eq!(rig.columns.iter().map(|column| &*column.name).collect::<Vec<_>>(), rig.fake.columns());
+    assert_eq!(rig.board.read(&card.as_str().into()).await, Ok(None));
+
+    rig.fake.with(|state| state.archive_list(OWNER, "Draft", false));
+    rig.until_hinted(&card, None).await;
+    rig.fake.control().clear_log();
+    rig.poll().await;
+    assert_eq!(rig.fake.control().count(Kind::ALL), 1);
+}
+
+#[tokio::test]
+async fn a_label_is_found_by_a_snapshot_since_the_log_leaves_it_out() {
+    for (keys, by_polling) in [("", false), ("label_poll = \"0s\"", true)] {
+        let mut rig = Rig::with(Fake::with_labels(), keys).await;
+        let card = rig.add("Tides");
+        rig.read(&card).await;
+        rig.fake.assign(OWNER, &card, Some("Editor"));
+        let shows =
+            |hints: Vec<Hint>| hints.iter().flat_map(|it| &it.listed).any(|it| it.place.assignees == ["Editor"]);
+        assert_eq!(shows(rig.poll().await), by_polling);
+        assert!(shows(rig.sweep().await));
+    }
+}
+
+#[tokio::test]
+async fn our_own_member_is_asked_for_once() {
+    let mut rig = start().await;
+    rig.sweep().await;
+    rig.board.check(&Needs::default(), false).await;
+    assert_eq!(rig.fake.control().log().iter().filter(|it| it.request.path.starts_with("/1/members")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_429_without_retry_after_waits_for_the_window() {
+    let mut rig = start().await;
+    let refusal = Reply::json(429, &serde_json::json!({ "error": "API_TOKEN_LIMIT_EXCEEDED" }))
+        .header("x-rate-limit-api-token-interval-ms", 7000)
+        .header("x-rate-limit-api-token-remaining", 0);
+    rig.fake.control().fail(&[Kind::Poll], 1, Fault::Reply(refusal));
+    let class = rig.try_poll(false).await.unwrap_err().class;
+    assert_eq!(class, ErrorClass::Wait(std::time::Duration::from_secs(7)));
+}
