@@ -22,7 +22,8 @@ pub fn spec_file(name: &str) -> Option<String> {
 
 /// How a request breaks `<vendor>.openapi.json`. Nothing when `KANBRIDGE_SPECS` is not set.
 pub fn violations(vendor: &'static str, request: &Request) -> Vec<String> {
-    static SPECS: LazyLock<Mutex<HashMap<&str, Option<Arc<Spec>>>>> = LazyLock::new(Mutex::default);
+    type ByVendor = HashMap<&'static str, Option<Arc<Spec>>>;
+    static SPECS: LazyLock<Mutex<ByVendor>> = LazyLock::new(Mutex::default);
     let load = || {
         let document = serde_json::from_str(&spec_file(&format!("{vendor}.openapi.json"))?).expect("a JSON spec");
         Some(Arc::new(Spec { document, validators: Mutex::default() }))
