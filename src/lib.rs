@@ -4,6 +4,7 @@ pub mod cli;
 mod config;
 mod engine;
 mod executors;
+mod onboard;
 mod problem;
 mod roster;
 mod setup;

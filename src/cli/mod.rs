@@ -1,6 +1,7 @@
 //! Argument parsing and printing.
 
 mod setup_commands;
+mod setup_output;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

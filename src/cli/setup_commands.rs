@@ -1,15 +1,157 @@
+//! The commands that set kanbridge up, and show what it makes of a set-up.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::setup::{Setup, Source};
+use clap::CommandFactory;
+use clap::builder::PossibleValue;
+use url::Url;
+
+use super::setup_output as output;
+use crate::onboard::demo::Demo;
+use crate::onboard::templates::{self, Template};
+use crate::onboard::{check, demo_agents, health, init, listing};
+use crate::setup::Source;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Check,
+    /// Run a small pipeline in a scratch folder, with no account or key
+    Demo {
+        /// A new or empty folder [default: a temporary one]
+        dir: Option<PathBuf>,
+    },
+    /// Write starter files, overwriting nothing
+    Init(Box<InitArguments>),
+    /// Test the config, roster, boards and executors, and show what would start
+    Check {
+        /// Add missing columns, fields and webhooks; nothing is removed
+        #[arg(long)]
+        fix: bool,
+        /// Take this as the default executor
+        #[arg(long, value_name = "NAME")]
+        executor: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the boards as understood
+    Cards {
+        /// A Markdown board [default: every board in the config]
+        file: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the roster as understood
+    Agents {
+        /// A roster, or a folder of one-agent files [default: the config's]
+        file: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Answer the prompt on stdin as one of the demo's agents
+    #[command(hide = true)]
+    DemoAgent {
+        #[arg(env = "KANBRIDGE_AGENT")]
+        agent: String,
+    },
+    /// Succeed if the daemon at this address is healthy
+    #[command(hide = true)]
+    Health { address: SocketAddr },
+}
+
+#[derive(clap::Args)]
+pub struct InitArguments {
+    /// The folder to write into
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The files to start from
+    #[arg(long, default_value = "blog")]
+    template: Template,
+    /// What runs the agents, such as claude or hermes
+    #[arg(long, value_name = "NAME")]
+    executor: Option<String>,
+    /// Use this Notion, Trello, Jira or Linear board in place of a kanban.md
+    #[arg(long)]
+    url: Option<Url>,
+    /// Send the board's requests to this proxy or test server
+    #[arg(long, value_name = "URL", requires = "url")]
+    api_url: Option<Url>,
 }
 
 impl Command {
     pub async fn run(self, source: Source) -> anyhow::Result<ExitCode> {
-        Setup::load(&source)?;
-        Ok(ExitCode::SUCCESS)
+        let mut ok = true;
+        let text = match self {
+            Self::Demo { dir } => {
+                let demo = Demo::create(dir).await?;
+                print(&output::demo_start(&demo))?;
+                // DAEMON
+                output::demo_end(&demo, &demo.finished_card().await?)
+            }
+            Self::Init(arguments) => {
+                let InitArguments { dir, template, executor, url, api_url } = *arguments;
+                anyhow::ensure!(source.config_file.is_none(), "`init` takes a folder, not `--config`");
+                let (executor, url, api_url) = (executor.as_deref(), url.as_ref(), api_url.as_ref());
+                let request = init::Request { dir: &dir, template, executor, url, api_url };
+                output::init(&request, &init::init(&request).await?)
+            }
+            Self::Check { fix, executor, json } => {
+                let report = check::check(&Source { executor, ..source }, fix).await;
+                ok = report.ok;
+                render(&report, json, output::check)?
+            }
+            Self::Cards { file, json } => {
+                let boards = listing::cards(&source, file.as_deref()).await?;
+                for (name, error) in boards.boards.iter().filter_map(|board| Some((&board.name, board.error.as_ref()?)))
+                {
+                    eprintln!("error: board {name}: {error}");
+                    ok = false;
+                }
+                render(&boards, json, output::cards)?
+            }
+            Self::Agents { file, json } => {
+                render(&listing::agents(&source, file.as_deref()).await?, json, output::agents)?
+            }
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut super::Cli::command(), "kanbridge", &mut script);
+                String::from_utf8(script)?
+            }
+            Self::DemoAgent { agent } => {
+                let prompt = std::io::read_to_string(std::io::stdin())?;
+                demo_agents::answer(&agent, &prompt).map_err(anyhow::Error::msg)? + "\n"
+            }
+            Self::Health { address } => health::ask(address).await.map(|()| "healthy\n".to_owned())?,
+        };
+        print(&text)?;
+        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl clap::ValueEnum for Template {
+    fn value_variants<'a>() -> &'a [Self] {
+        templates::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name))
+    }
+}
+
+fn render<T: serde::Serialize>(value: &T, json: bool, plain: fn(&T) -> String) -> serde_json::Result<String> {
+    Ok(if json { serde_json::to_string_pretty(value)? + "\n" } else { plain(value) })
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
     }
 }

@@ -43,19 +43,20 @@ pub struct RouteKeys {
 
 impl BoardConfig {
     /// A Markdown file as a board with no settings of its own, named after the file.
-    pub fn of_file(path: &Path) -> Result<Self, Problem> {
-        let at = Location { file: path.to_owned(), line: None };
+    pub(super) fn of_file(dir: &Path, path: &Path) -> Result<Self, Problem> {
+        let at = Location { file: dir.join(path), line: None };
         let text = path.to_str().ok_or_else(|| at.problem("this path is not UTF-8; rename the file"))?;
         let settings = strict::read([(KIND.to_owned(), "markdown".into()), ("path".to_owned(), text.into())])
             .map_err(|mistake| at.problem(mistake.to_string()))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Ok(Self::new(&name, at, settings, BoardKeys::default()))
+        Ok(Self { file: Some(at.file.clone()), ..Self::new(&name, at, settings, BoardKeys::default()) })
     }
 
     fn new(name: &str, at: Location, settings: connectors::Settings, keys: BoardKeys) -> Self {
         Self {
             name: name.into(),
             settings,
+            file: None,
             routes: Vec::new(),
             failed_column: keys.failed_column.map(|value| Located { value, at: at.clone() }),
             at,
@@ -85,9 +86,7 @@ pub fn read(tables: Table<'_>, dir: &Path) -> Result<Vec<BoardConfig>, Problem> 
         boards.push(board);
     }
     if boards.is_empty() {
-        let mut board = BoardConfig::of_file(Path::new(DEFAULT_FILE))?;
-        board.at.file = dir.join(DEFAULT_FILE);
-        boards.push(board);
+        boards.push(BoardConfig::of_file(dir, Path::new(DEFAULT_FILE))?);
     }
     Ok(boards)
 }
@@ -96,6 +95,7 @@ fn board(name: &str, table: &mut Table<'_>, dir: &Path) -> Result<BoardConfig, P
     let route_tables = table.list("routes")?;
     let keys = table.take()?;
     let mut board = BoardConfig::new(name, table.at.clone(), table.rest()?, keys);
+    board.file = table.text("path").filter(|_| !table.has("git_remote")).map(|path| dir.join(path));
     board.failed_column = board.failed_column.map(|column| table.locate("failed_column", column.value));
     board.routes = route_tables.iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
     check_routes(&board.routes)?;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::period::NonZeroPeriod;
 use super::table::{Document, KIND, Table};
-use super::{Config, ExecutorConfig, ExecutorName, History, Limits, Period, Retry, Server};
+use super::{BoardConfig, Config, ExecutorConfig, ExecutorName, History, Limits, Period, Retry, Server};
 use super::{boards, read_text, secrets, strict};
 use crate::problem::{Location, Problem, suggest};
 use crate::{executors, workspace};
@@ -74,14 +74,17 @@ impl Config {
     /// Reads `file`, or else `kanbridge.toml` in the current folder. Without that, `kanban.md` and `AGENTS.md`
     /// there are the whole set-up.
     pub fn load(file: Option<&Path>) -> Result<Self, Problem> {
-        let typed = file.unwrap_or(Path::new(FILE_NAME));
-        let absolute = std::path::absolute(typed).map_err(|error| {
-            Location { file: typed.to_owned(), line: None }.problem(format!("cannot be found: {error}"))
-        })?;
+        let absolute = absolute(file.unwrap_or(Path::new(FILE_NAME)))?;
         // A link that leads nowhere is a config that cannot be read, not the absence of one.
         let absent = file.is_none() && absolute.symlink_metadata().is_err();
         let text = if absent { String::new() } else { read_text(&absolute)? };
         Self::parse(&absolute, &text)
+    }
+
+    /// The defaults, with the Markdown board in `file` as the only board.
+    pub fn of_board_file(file: &Path) -> Result<Self, Problem> {
+        let defaults = Self::parse(&absolute(Path::new(FILE_NAME))?, "")?;
+        Ok(Self { boards: vec![BoardConfig::of_file(&defaults.dir, file)?], ..defaults })
     }
 
     /// Reads `text` as if it were the content of `file`, an absolute path.
@@ -138,6 +141,11 @@ impl Config {
             secrets,
         })
     }
+}
+
+fn absolute(file: &Path) -> Result<PathBuf, Problem> {
+    let at = Location { file: file.to_owned(), line: None };
+    std::path::absolute(file).map_err(|error| at.problem(format!("cannot be found: {error}")))
 }
 
 pub fn top_level_keys() -> &'static [&'static str] {

@@ -1,6 +1,8 @@
 //! kanbridge.toml, read into checked settings.
 
 mod boards;
+#[cfg(test)]
+mod example_tests;
 mod load;
 mod period;
 mod secrets;

@@ -113,6 +113,8 @@ pub struct BoardConfig {
     pub name: BoardName,
     pub at: Location,
     pub settings: connectors::Settings,
+    /// The board itself, where it is a file that people edit on this machine.
+    pub file: Option<PathBuf>,
     pub routes: Vec<RouteConfig>,
     /// Unset, a column called Failed (or 失败) serves if there is one.
     pub failed_column: Option<Located<String>>,

@@ -1,0 +1,73 @@
+//! Keeps config.example.toml loadable and complete.
+
+use serde::de::DeserializeOwned;
+
+use super::strict::{self, Mistake};
+use super::{Config, FILE_NAME, boards, load};
+
+const EXAMPLE: &str = include_str!("../../config.example.toml");
+
+/// The example with every `# key = value` and `# [table]` switched on.
+fn switched_on() -> String {
+    let is_key = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
+    let is_toml = |line: &&str| line.starts_with('[') || line.split_once(" = ").is_some_and(|(key, _)| is_key(key));
+    EXAMPLE.lines().map(|line| format!("{}\n", line.strip_prefix("# ").filter(is_toml).unwrap_or(line))).collect()
+}
+
+#[test]
+fn the_example_loads_as_it_is_and_with_everything_switched_on() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::create_dir(dir.path().join("prompts")).unwrap();
+    std::fs::write(dir.path().join("prompts/translate.j2"), "{{ title }}").unwrap();
+    let load =
+        |text: &str| Config::parse(&dir.path().join(FILE_NAME), text).unwrap_or_else(|problem| panic!("{problem}"));
+    let (plain, full, empty) = (load(EXAMPLE), load(&switched_on()), load(""));
+    assert!(full.boards[0].routes.len() > plain.boards[0].routes.len());
+    let defaults =
+        |config: Config| (config.agents, config.teams, config.state_dir, config.limits, config.retry, config.history);
+    assert_eq!(defaults(full), defaults(empty), "the values shown are the defaults");
+}
+
+#[test]
+fn the_example_has_every_key_of_every_kind() {
+    let example: toml::Table = switched_on().parse().unwrap();
+    let tables =
+        |key: &str| example[key].as_table().unwrap().values().filter_map(toml::Value::as_table).collect::<Vec<_>>();
+    let (board_tables, executor_tables) = (tables("boards"), tables("executors"));
+    let routes = board_tables.iter().filter_map(|board| board.get("routes")?.as_array()).flatten();
+    let one = |key: &str| [example[key].as_table().unwrap()];
+    let missing = [
+        missing::<load::TopLevelKeys>(&[&example], None),
+        missing::<load::ServerKeys>(&one("server"), None),
+        missing::<load::LimitsKeys>(&one("limits"), None),
+        missing::<load::RetryKeys>(&one("retry"), None),
+        missing::<load::HistoryKeys>(&one("history"), None),
+        missing::<crate::workspace::Settings>(&one("workspaces"), None),
+        missing::<load::ExecutorKeys>(&executor_tables, None),
+        missing::<boards::BoardKeys>(&board_tables, None),
+        missing::<boards::RouteKeys>(&routes.filter_map(toml::Value::as_table).collect::<Vec<_>>(), None),
+        missing_by_kind::<crate::executors::Settings>(&executor_tables),
+        missing_by_kind::<kanbridge_connectors::Settings>(&board_tables),
+    ];
+    assert_eq!(missing.concat(), [""; 0]);
+}
+
+fn missing<T: DeserializeOwned>(tables: &[&toml::Table], kind: Option<&str>) -> Vec<String> {
+    let given = kind.map(|kind| ("kind".to_owned(), kind.into())).into_iter().chain([(String::new(), 0.into())]);
+    let Err(Mistake::UnknownKey { known: keys, .. }) = strict::read::<T>(given) else {
+        panic!("{} {kind:?} must deny unknown fields", std::any::type_name::<T>())
+    };
+    let absent = keys.iter().filter(|key| !tables.iter().any(|table| table.contains_key(**key)));
+    absent.map(|key| format!("{}.{key}", kind.unwrap_or(std::any::type_name::<T>()))).collect()
+}
+
+fn missing_by_kind<T: DeserializeOwned>(tables: &[&toml::Table]) -> Vec<String> {
+    let Err(Mistake::UnknownChoice { known, .. }) = strict::read::<T>([("kind".to_owned(), "".into())]) else {
+        panic!("{} has no kinds", std::any::type_name::<T>())
+    };
+    let of_kind = |kind: &&str| {
+        let own = tables.iter().filter(|table| table.get("kind").and_then(toml::Value::as_str) == Some(*kind));
+        missing::<T>(&own.copied().collect::<Vec<_>>(), Some(kind))
+    };
+    known.iter().flat_map(of_kind).collect()
+}

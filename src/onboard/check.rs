@@ -1,0 +1,240 @@
+//! Testing a set-up without spending anything. The fields here are the JSON that `check` prints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+use kanbridge_connectors::{Card, Column, Finding, Level, Listing, Needs, Place};
+use serde::Serialize;
+
+use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
+use crate::engine::routing::{Route, Routing, heading_agent};
+use crate::executors::Runner;
+use crate::problem::{Location, is_near};
+use crate::roster::Agent;
+use crate::setup::{Setup, Source, open_board};
+
+const LARGE_BACKLOG: usize = 20;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// No finding is an error.
+    pub ok: bool,
+    /// About the config and the roster.
+    pub findings: Vec<Finding>,
+    pub boards: Vec<BoardReport>,
+    /// Those that some agent uses.
+    pub executors: Vec<ExecutorReport>,
+}
+
+#[derive(Serialize)]
+pub struct BoardReport {
+    pub name: BoardName,
+    pub kind: &'static str,
+    pub findings: Vec<Finding>,
+    pub routes: Vec<RouteReport>,
+    /// None if the board could not be read.
+    pub cards: Option<Waiting>,
+}
+
+#[derive(Serialize)]
+pub struct RouteReport {
+    pub column: String,
+    pub assignee: Option<String>,
+    pub agent: String,
+    pub executor: Option<ExecutorName>,
+    pub next: Option<String>,
+    pub next_assignee: Option<String>,
+    pub cards: usize,
+}
+
+/// What a start would do with the cards that stand at a route.
+#[derive(Default, Serialize)]
+pub struct Waiting {
+    pub would_start: usize,
+    /// As a large backlog.
+    pub held: usize,
+    pub skipped: usize,
+}
+
+#[derive(Serialize)]
+pub struct ExecutorReport {
+    pub name: ExecutorName,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn count(&self, level: Level) -> usize {
+        let of_boards = self.boards.iter().flat_map(|board| &board.findings);
+        let of_executors = self.executors.iter().flat_map(|executor| &executor.findings);
+        self.findings.iter().chain(of_boards).chain(of_executors).filter(|finding| finding.level == level).count()
+    }
+}
+
+/// With `fix`, boards get the columns, fields and webhooks that they lack.
+pub async fn check(source: &Source, fix: bool) -> Report {
+    let mut report = Report::default();
+    match Setup::load(source) {
+        Ok(setup) => {
+            report.findings = files(&setup);
+            report.boards = join_all(setup.config.boards.iter().map(|config| board(&setup, config, fix))).await;
+            executors(&setup, &mut report).await;
+        }
+        Err(problem) => report.findings.push(error(problem)),
+    }
+    Report { ok: report.count(Level::Error) == 0, ..report }
+}
+
+fn files(Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
+    let ids: Vec<&str> = roster.with_prompts().map(|agent| agent.id.as_str()).collect();
+    let (file, agents) = (config.file.display(), config.agents.display());
+    let mut findings = vec![
+        match config.file.exists() {
+            true => Finding::new(Level::Ok, format!("{file} is valid")),
+            false => Finding::new(Level::Ok, format!("there is no {file}, so the defaults apply")),
+        },
+        match ids.is_empty() {
+            true => warning(format!(
+                "{agents} has no heading with a `System prompt:` line under it; agents in a table are not read"
+            )),
+            false => Finding::new(Level::Ok, format!("{agents} has {}", ids.join(", "))),
+        },
+    ];
+    findings.extend(roster.warnings.iter().map(warning));
+    findings
+}
+
+async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
+    let (name, kind) = (config.name.clone(), config.settings.kind());
+    let mut report = BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None };
+    match open_board(&setup.config, config) {
+        Ok(board) => {
+            report.findings = board.check(&needs(config), fix).await;
+            match board.list().await {
+                Ok(listing) => routes(setup, config, listing, &mut report),
+                // The board's own check has said why.
+                Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
+                Err(failure) => report.findings.push(error(failure)),
+            }
+        }
+        Err(problem) => report.findings.push(error(problem)),
+    }
+    report
+}
+
+fn needs(config: &BoardConfig) -> Needs {
+    let columns = config.routes.iter().flat_map(|route| [Some(&route.column), route.next.as_ref()]).flatten();
+    let assignees = config.routes.iter().flat_map(|route| [&route.assignee, &route.next_assignee]).flatten();
+    Needs {
+        columns: distinct(columns.chain(&config.failed_column).map(|column| &column.value)),
+        assignees: distinct(assignees),
+    }
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    names.filter(|name| seen.insert(kanbridge_connectors::fold_name(name))).cloned().collect()
+}
+
+fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut BoardReport) {
+    let routing = Routing::new(config, &setup.roster, listing.columns);
+    report.findings.extend(routing.problems.iter().map(error));
+    report.findings.extend(routing.columns.iter().filter_map(|column| mistyped_agent(setup, config, column)));
+    report.findings.extend(circle(&routing));
+    if routing.routes.is_empty() && routing.problems.is_empty() {
+        report.findings.push(warning(
+            "no column leads to an agent; name one in a heading, as in `Draft (Writer)`, or add a route to the config",
+        ));
+    }
+
+    let at_route = |card: &&Card| !card.closed && routing.route(&card.place).is_some();
+    let cards: Vec<&Card> = listing.cards.iter().filter(at_route).collect();
+    let mut routes: Vec<&Route> = routing.routes.iter().collect();
+    routes.sort_by_key(|route| routing.column_index(&route.key.column));
+    report.routes.extend(routes.into_iter().map(|route| RouteReport {
+        column: routing.column_name(&route.key.column).to_owned(),
+        assignee: route.assignee.clone(),
+        agent: route.agent.clone(),
+        executor: setup.roster.get(&route.agent).and_then(|agent| setup.executor_of(agent).ok()),
+        next: route.next.as_ref().map(|next| routing.column_name(next).to_owned()),
+        next_assignee: route.next_assignee.clone(),
+        cards: cards.iter().filter(|card| routing.route(&card.place) == Some(route)).count(),
+    }));
+
+    let waiting = match config.existing {
+        Some(Existing::Skip) => Waiting { skipped: cards.len(), ..Waiting::default() },
+        None if cards.len() > LARGE_BACKLOG => Waiting { held: cards.len(), ..Waiting::default() },
+        Some(Existing::Run) | None => Waiting { would_start: cards.len(), ..Waiting::default() },
+    };
+    if waiting.held > 0 {
+        report.findings.push(warning(format!(
+            "more than {LARGE_BACKLOG} cards are waiting, so they would be held; set `existing = \"run\"` or \
+             `existing = \"skip\"` under [boards.{}]",
+            crate::config::toml_key(config.name.as_str()),
+        )));
+    }
+    report.cards = Some(waiting);
+}
+
+/// Only a warning, since a heading may have any remark in its parentheses.
+fn mistyped_agent(setup: &Setup, config: &BoardConfig, column: &Column) -> Option<Finding> {
+    if heading_agent(column, &setup.roster).is_some() {
+        return None;
+    }
+    let (typed, agent) = column.parentheses().find_map(|typed| {
+        Some((
+            typed,
+            setup.roster.agents.iter().find(|agent| is_near(typed, &agent.id) || is_near(typed, &agent.name))?,
+        ))
+    })?;
+    let in_file = config.file.as_ref().map(|file| {
+        let text = std::fs::read_to_string(file).unwrap_or_default();
+        let line = text.lines().zip(1..).find(|(line, _)| line.contains('#') && line.contains(typed));
+        Location { file: file.clone(), line: line.map(|(_, number)| number) }
+    });
+    Some(warning(in_file.as_ref().unwrap_or(&config.at).problem(format!(
+        "the column `{}` names no agent in the roster; did you mean `{}`?",
+        column.heading, agent.id
+    ))))
+}
+
+/// Routes that hand a card round and round.
+fn circle(routing: &Routing) -> Option<Finding> {
+    let after = |route: &&Route| {
+        let assignees = route.next_assignee.clone().or(route.assignee.clone()).into_iter().collect();
+        routing.route(&Place { column: route.next.clone()?, assignees })
+    };
+    let endless = |route| std::iter::successors(Some(route), after).nth(routing.routes.len());
+    let column = routing.column_name(&routing.routes.iter().find_map(endless)?.key.column);
+    Some(warning(format!(
+        "cards keep coming back to `{column}` until `runs_per_card` holds them; let a route's `next` lead out"
+    )))
+}
+
+async fn executors(setup: &Setup, report: &mut Report) {
+    let configured = setup.config.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent.value);
+    let names = report.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent).chain(configured);
+    let routed: BTreeSet<&str> = names.filter_map(|name| setup.roster.get(name)).map(|agent| &*agent.id).collect();
+    let mut agents_of: BTreeMap<ExecutorName, Vec<&Agent>> = BTreeMap::new();
+    for agent in &setup.roster.agents {
+        match (setup.executor_of(agent), routed.contains(&*agent.id)) {
+            (_, false) if agent.prompt.is_empty() => {}
+            (Ok(executor), _) => agents_of.entry(executor).or_default().push(agent),
+            (Err(problem), true) => report.findings.push(error(problem)),
+            (Err(problem), false) => report.findings.push(warning(problem)),
+        }
+    }
+    let runners = Runner::all(&setup.config);
+    let checks = runners.iter().filter_map(|(name, runner)| {
+        let agents = agents_of.get(name)?;
+        Some(async move { ExecutorReport { name: name.clone(), findings: runner.check(agents).await } })
+    });
+    report.executors = join_all(checks).await;
+}
+
+fn error(message: impl ToString) -> Finding {
+    Finding::new(Level::Error, message.to_string())
+}
+
+fn warning(message: impl ToString) -> Finding {
+    Finding::new(Level::Warning, message.to_string())
+}

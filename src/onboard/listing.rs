@@ -1,0 +1,168 @@
+//! The boards and the roster as understood. The fields here are the JSON that `cards` and `agents` print.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use futures_util::future::join_all;
+use kanbridge_connectors::{Card, CardId, ColumnId, Listing, Priority};
+use serde::Serialize;
+
+use crate::config::{BoardConfig, BoardName, Config};
+use crate::engine::routing::heading_agent;
+use crate::problem::Problem;
+use crate::roster::{Agent, Roster};
+use crate::setup::{Source, open_board};
+
+#[derive(Serialize)]
+pub struct Boards {
+    pub boards: Vec<BoardEntry>,
+}
+
+#[derive(Serialize)]
+pub struct BoardEntry {
+    pub name: BoardName,
+    pub columns: Vec<ColumnEntry>,
+    /// Why the board could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct ColumnEntry {
+    pub name: String,
+    pub heading: String,
+    pub cards: Vec<CardEntry>,
+}
+
+#[derive(Serialize)]
+pub struct CardEntry {
+    /// None until a card in a file has reached a route.
+    pub id: Option<CardId>,
+    pub key: Option<String>,
+    pub title: String,
+    pub body: String,
+    pub assignees: Vec<String>,
+    pub labels: Vec<String>,
+    pub priority: Priority,
+    pub blockers: Vec<CardId>,
+    pub closed: bool,
+    pub url: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Agents {
+    pub agents: Vec<AgentEntry>,
+    /// The headings that become agents once a route names them.
+    pub other_headings: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct AgentEntry {
+    pub id: String,
+    pub name: String,
+    pub description: Option<String>,
+    pub model: Option<String>,
+    pub tools: Vec<String>,
+    pub executor: Option<String>,
+    pub output: Option<String>,
+    pub prompt: String,
+}
+
+/// The Markdown board in `file`, or else every board in the config.
+pub async fn cards(source: &Source, file: Option<&Path>) -> Result<Boards, Problem> {
+    let config = match file {
+        Some(file) => Config::of_board_file(file)?,
+        None => Config::load(source.config_file.as_deref())?,
+    };
+    let entry = async |board: &BoardConfig| {
+        let (columns, error) = match list(&config, board).await {
+            Ok(listing) => (columns(listing), None),
+            Err(error) => (Vec::new(), Some(error.to_string())),
+        };
+        BoardEntry { name: board.name.clone(), columns, error }
+    };
+    Ok(Boards { boards: join_all(config.boards.iter().map(entry)).await })
+}
+
+/// The roster at `path`, or else the config's.
+pub async fn agents(source: &Source, path: Option<&Path>) -> Result<Agents, Problem> {
+    let (roster, routed) = match path {
+        Some(path) => (Roster::load(path)?, BTreeSet::new()),
+        None => {
+            let config = Config::load(source.config_file.as_deref())?;
+            let roster = Roster::load(&config.agents)?;
+            let routed = routed_agents(&config, &roster).await;
+            (roster, routed)
+        }
+    };
+    let (agents, others): (Vec<_>, _) =
+        roster.agents.into_iter().partition(|agent| !agent.prompt.is_empty() || routed.contains(&agent.id));
+    Ok(Agents {
+        agents: agents.into_iter().map(AgentEntry::from).collect(),
+        other_headings: others.into_iter().map(|agent| agent.id).collect(),
+        warnings: roster.warnings.iter().map(Problem::to_string).collect(),
+    })
+}
+
+/// The agents that routes name, as far as that can be told without the network.
+async fn routed_agents(config: &Config, roster: &Roster) -> BTreeSet<String> {
+    let mut agents = Vec::new();
+    for board in &config.boards {
+        agents.extend(board.routes.iter().filter_map(|route| roster.get(&route.agent.value)));
+        if board.file.is_some() {
+            let columns = list(config, board).await.unwrap_or_default().columns;
+            agents.extend(columns.iter().filter_map(|column| heading_agent(column, roster)));
+        }
+    }
+    agents.into_iter().map(|agent| agent.id.clone()).collect()
+}
+
+async fn list(config: &Config, board: &BoardConfig) -> anyhow::Result<Listing> {
+    Ok(open_board(config, board)?.list().await?)
+}
+
+fn columns(listing: Listing) -> Vec<ColumnEntry> {
+    let mut cards: HashMap<ColumnId, Vec<CardEntry>> = HashMap::new();
+    for card in listing.cards {
+        cards.entry(card.place.column.clone()).or_default().push(card.into());
+    }
+    let entries = listing.columns.into_iter().map(|column| ColumnEntry {
+        cards: cards.remove(&column.id).unwrap_or_default(),
+        name: column.name,
+        heading: column.heading,
+    });
+    entries.collect()
+}
+
+impl From<Card> for CardEntry {
+    fn from(card: Card) -> Self {
+        Self {
+            id: Some(card.id).filter(|id| !id.as_str().is_empty()),
+            key: card.key,
+            title: card.title,
+            body: card.body,
+            assignees: card.place.assignees,
+            labels: card.labels,
+            priority: card.priority,
+            blockers: card.blockers.into_iter().map(|blocker| blocker.id).collect(),
+            closed: card.closed,
+            url: card.url,
+        }
+    }
+}
+
+impl From<Agent> for AgentEntry {
+    fn from(agent: Agent) -> Self {
+        Self {
+            prompt: agent.system_prompt().to_owned(),
+            id: agent.id,
+            name: agent.name,
+            description: agent.description,
+            model: agent.model,
+            tools: agent.tools,
+            executor: agent.executor.map(|executor| executor.value),
+            output: agent.output.map(|output| output.value),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The work behind the commands that set kanbridge up and show what it makes of a set-up.
+
+pub mod check;
+pub mod demo;
+pub mod demo_agents;
+pub mod health;
+pub mod init;
+pub mod listing;
+mod pasted;
+pub mod templates;
