@@ -1,15 +1,211 @@
-use std::sync::Arc;
+//! Notion: a data source is a board, its pages are the cards, and a status or select property makes the columns.
 
-use crate::{Board, Context, Discovery, Error, Pasted, Result};
+mod blocks;
+mod body;
+mod check;
+mod client;
+mod files;
+mod mark;
+mod poll;
+mod read;
+mod rich_text;
+mod schema;
+mod source;
+mod update;
+mod url;
+mod webhook;
+mod wire;
+mod write;
 
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ::url::Url;
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use self::client::Client;
+use self::read::LastRead;
+use self::schema::Schema;
+use self::source::Origin;
+use self::url::{Address, Id};
+use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
+use crate::http::Rate;
+use crate::{
+    Attachment, Board, Card, CardId, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs, Output,
+    Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+};
+
+const TOKEN_ENV: &str = "NOTION_TOKEN";
+const OUTPUTS: &[OutputKey] = &[OutputKey::Body, OutputKey::Field, OutputKey::Comment, OutputKey::File];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Settings {}
-
-pub(crate) fn open(_settings: &Settings, _context: Context) -> Result<Arc<dyn Board>> {
-    Err(Error::board("notion boards are not built yet"))
+pub struct Settings {
+    url: String,
+    token_env: Option<SecretEnv>,
+    webhook_secret_env: Option<SecretEnv>,
+    api_url: Option<Url>,
+    rate_limit: Option<Rate>,
+    data_source: Option<String>,
+    column_field: Option<String>,
+    assignee_field: Option<String>,
+    input_fields: Option<OneOrMany<String>>,
+    priority_field: Option<String>,
+    blocked_by_field: Option<String>,
+    output: Option<OneOrMany<OutputKey>>,
+    output_field: Option<String>,
+    log_link_field: Option<String>,
+    progress_field: Option<String>,
+    working_mark: Option<bool>,
 }
 
-pub(crate) async fn discover(_pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
-    Ok(None)
+struct Notion {
+    client: Client,
+    settings: Settings,
+    address: Address,
+    outputs: Vec<Output>,
+    secrets: Arc<dyn Secrets>,
+    webhook_url: Option<String>,
+    origin: OnceCell<Origin>,
+    schema: Mutex<Option<Arc<Schema>>>,
+    /// The next poll is to read the schema again.
+    schema_changed: AtomicBool,
+    reads: Recent<Id, LastRead>,
+    /// Whether a card's progress property shows the working mark.
+    marked: Recent<Id, bool>,
+    /// The comments on a card that are working marks.
+    mark_comments: Recent<Id, Vec<Id>>,
+    members_by_name: Recent<String, wire::User>,
+}
+
+pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
+    Ok(Arc::new(Notion::new(settings.clone(), context.secrets, context.webhook_url)?))
+}
+
+pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
+    if !Address::is_notion(pasted.url) {
+        return Ok(None);
+    }
+    let settings = Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
+    let board = Notion::new(settings, pasted.secrets.clone(), None)?;
+    let schema = board.load_schema().await?;
+    let source = board.data_source(&schema.source).await?;
+    let text = |text: &str| Setting::Text(text.to_owned());
+    let mut settings = vec![
+        ("kind", text("notion")),
+        ("url", text(pasted.url.as_str())),
+        ("token_env", text(TOKEN_ENV)),
+        ("data_source", text(schema.source.as_str())),
+        (schema::COLUMN.key, text(&schema.column.name)),
+    ];
+    settings.extend(schema.assignee.as_ref().map(|property| (schema::ASSIGNEE.key, text(&property.name))));
+    settings.extend(schema.inputs.first().map(|it| (schema::INPUT.key, Setting::List(vec![it.name.clone()]))));
+    for role in [schema::OUTPUT, schema::LOG_LINK] {
+        settings.extend(role.usual(&source).map(|property| (role.key, text(&property.name))));
+    }
+    Ok(Some(Discovery {
+        title: schema.title.clone(),
+        settings,
+        columns: schema.columns.clone(),
+        assignees: schema.assignee_options().iter().map(|option| option.name.clone()).collect(),
+    }))
+}
+
+impl Notion {
+    fn new(settings: Settings, secrets: Arc<dyn Secrets>, webhook_url: Option<String>) -> Result<Self> {
+        let address = Url::parse(settings.url.trim()).ok().as_ref().and_then(Address::parse).ok_or_else(|| {
+            Error::board(
+                "url is not the address of a Notion database; open the board there and choose Copy link to view",
+            )
+        })?;
+        Ok(Self {
+            client: Client::new(&settings, secrets.clone())?,
+            outputs: outputs(settings.output.as_ref(), settings.output_field.as_deref(), OUTPUTS)?,
+            settings,
+            address,
+            secrets,
+            webhook_url,
+            origin: OnceCell::new(),
+            schema: Mutex::default(),
+            schema_changed: AtomicBool::new(false),
+            reads: Recent::default(),
+            marked: Recent::default(),
+            mark_comments: Recent::default(),
+            members_by_name: Recent::default(),
+        })
+    }
+
+    fn marks(&self) -> bool {
+        self.settings.working_mark.unwrap_or(true)
+    }
+}
+
+fn gone() -> Error {
+    Error::permanent("the card is no longer in the Notion database")
+}
+
+fn page_id(card: &CardId) -> Result<Id> {
+    Id::parse(card.as_str()).ok_or_else(gone)
+}
+
+#[async_trait]
+impl Board for Notion {
+    fn traits(&self) -> Traits {
+        Traits {
+            outputs: self.outputs.clone(),
+            log_link_field: self.settings.log_link_field.clone(),
+            with_move: WithMove::Fields,
+            stale_saves: false,
+            marks: self.marks(),
+            write_deadline: Duration::from_secs(60),
+            settle: Duration::from_secs(2),
+            poll: Duration::from_secs(15),
+        }
+    }
+
+    async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
+        self.poll_pages(request).await
+    }
+
+    async fn read(&self, id: &CardId) -> Result<Option<Card>> {
+        let Ok(id) = page_id(id) else { return Ok(None) };
+        self.read_page(&id).await
+    }
+
+    async fn fill(&self, card: Card) -> Result<Card> {
+        self.fill_page(&page_id(&card.id)?, card).await
+    }
+
+    async fn download(&self, attachment: &Attachment, limit: u64) -> Result<Bytes> {
+        self.download_file(attachment, limit).await
+    }
+
+    async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()> {
+        self.send_writes(&page_id(id)?, writes).await
+    }
+
+    async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed> {
+        self.find_writes(&page_id(id)?, writes, sent).await
+    }
+
+    async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
+        if self.marks() { self.set_mark(&page_id(id)?, working).await } else { Ok(()) }
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        self.list_pages().await
+    }
+
+    async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
+        self.check_board(needs, fix).await
+    }
+
+    fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
+        self.judge_delivery(delivery)
+    }
 }

@@ -1,0 +1,243 @@
+//! A page as a card.
+
+use std::slice;
+
+use bytes::Bytes;
+use url::Url;
+
+use super::blocks::{inline, to_markdown};
+use super::body::{Part, parts};
+use super::client::{Capability, get};
+use super::mark::{WORKING, is_mark};
+use super::schema::Schema;
+use super::url::{Id, file_name};
+use super::wire::{Block, Choice, Comment, Content, Page, Value, plain};
+use super::{Notion, gone};
+use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, sort_out};
+use crate::http::{Request, StatusCode};
+use crate::{
+    Attachment, Blocker, Card, EarlierResult, Error, Output, Place, Priority, Result, Source, User, fold_name,
+};
+
+/// Where a card with an empty status or select stands. It is not among the columns, so no route starts there.
+const NO_COLUMN: &str = "no status";
+
+/// A card's place and who brought it there, as of the last read.
+#[derive(Clone)]
+pub(super) struct LastRead {
+    pub place: Place,
+    pub assignees: Vec<Assignee>,
+    mover: Id,
+}
+
+/// An option, a user or a group.
+#[derive(Clone)]
+pub(super) struct Assignee {
+    pub id: String,
+    pub name: String,
+    pub is_group: bool,
+}
+
+impl From<&Choice> for Assignee {
+    fn from(choice: &Choice) -> Self {
+        Self { id: choice.id.clone(), name: choice.name.clone(), is_group: false }
+    }
+}
+
+pub(super) fn column_of<'a>(schema: &Schema, page: &'a Page) -> Option<&'a Choice> {
+    page.value(&schema.column)?.choices().first()
+}
+
+impl Notion {
+    /// `None` when it is no longer a card on this board.
+    pub(super) async fn page(&self, id: &Id) -> Result<Option<Page>> {
+        let schema = self.schema().await?;
+        let request = get(&format!("pages/{id}")).about(&id.into());
+        let Some(mut page) = self.client.look::<Page>(Capability::ReadContent, request).await? else {
+            // A database that is no longer shared must not look as if all its cards were deleted.
+            self.data_source(&schema.source).await?;
+            return Ok(None);
+        };
+        if page.in_trash || page.is_archived || page.parent.data_source_id.as_ref() != Some(&schema.source) {
+            return Ok(None);
+        }
+        self.complete(&schema, &mut page).await?;
+        if let Some(progress) = &schema.progress {
+            self.marked.insert(id.clone(), page.text(progress) == WORKING);
+        }
+        Ok(Some(page))
+    }
+
+    /// Fetches the rest of each value that we use and that the page may show only in part.
+    pub(super) async fn complete(&self, schema: &Schema, page: &mut Page) -> Result<()> {
+        for cell in page.properties.values_mut().filter(|cell| cell.value.may_be_cut() && schema.reads(&cell.id)) {
+            let request = get(&format!("pages/{}/properties/{}", page.id, cell.id)).about(&(&page.id).into());
+            if let Some(items) = self.client.all(Capability::ReadContent, request).await? {
+                cell.value.replace_items(items);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn read_page(&self, id: &Id) -> Result<Option<Card>> {
+        let Some(page) = self.page(id).await? else { return Ok(None) };
+        let schema = self.schema_for(slice::from_ref(&page)).await?;
+        let mut card = self.card(&schema, &page).await?;
+        // Notion names only the last editor. An edit of ours that left the card in place was no move.
+        let editor = &page.last_edited_by.id;
+        let before = self.reads.get(id).filter(|before| *editor == schema.me.id && before.place == card.place);
+        let mover = before.map_or_else(|| editor.clone(), |before| before.mover);
+        card.moved_by = Some(self.user(&mover).await?);
+        let assignees = self.assignees(&schema, &page).await?;
+        self.reads.insert(id.clone(), LastRead { place: card.place.clone(), assignees, mover });
+        Ok(Some(card))
+    }
+
+    /// All that the page's properties tell.
+    pub(super) async fn card(&self, schema: &Schema, page: &Page) -> Result<Card> {
+        let mut assignees: Vec<_> = self.assignees(schema, page).await?.into_iter().map(|it| it.name).collect();
+        assignees.sort();
+        let column = column_of(schema, page).map_or(NO_COLUMN, |choice| &choice.id).into();
+        let mut card = Card::new(&page.id, page.title(), Place { column, assignees });
+        card.url = page.url.clone();
+        card.position = page.created_time.as_second();
+        card.priority = schema.priority.as_ref().map(|property| priority(&page.text(property))).unwrap_or_default();
+        card.fields = schema.fields.iter().map(|(name, property)| (name.clone(), page.text(property))).collect();
+        for cell in page.properties.values() {
+            match &cell.value {
+                Value::UniqueId { .. } => card.key = Some(cell.value.text()).filter(|key| !key.is_empty()),
+                Value::Files { files } => card.attachments.extend(files.iter().filter_map(attachment)),
+                Value::MultiSelect { multi_select } if schema.assignee.as_ref().is_none_or(|it| it.id != cell.id) => {
+                    card.labels.extend(multi_select.iter().map(|choice| choice.name.clone()));
+                }
+                Value::Relation { relation } if schema.blocked_by.as_ref().is_some_and(|it| it.id == cell.id) => {
+                    card.blockers = relation.iter().map(|it| Blocker { id: (&it.id).into(), finished: None }).collect();
+                }
+                _ => {}
+            }
+        }
+        card.body = paragraphs(schema.inputs.iter().filter_map(|property| {
+            let text = match page.value(property)? {
+                Value::RichText { rich_text } => inline(rich_text),
+                value => value.text(),
+            };
+            (!text.trim().is_empty()).then(|| format!("{}: {text}", property.name))
+        }));
+        Ok(card)
+    }
+
+    async fn assignees(&self, schema: &Schema, page: &Page) -> Result<Vec<Assignee>> {
+        let Some(value) = schema.assignee.as_ref().and_then(|property| page.value(property)) else {
+            return Ok(Vec::new());
+        };
+        let Value::People { people } = value else { return Ok(value.choices().iter().map(Assignee::from).collect()) };
+        let mut assignees = Vec::new();
+        for user in people {
+            let is_group = user.object.as_deref() == Some("group");
+            let named = if user.name.is_some() || is_group { user } else { &self.client.user(&user.id).await? };
+            assignees.push(Assignee { id: user.id.to_string(), name: named.name().to_owned(), is_group });
+        }
+        Ok(assignees)
+    }
+
+    async fn user(&self, id: &Id) -> Result<User> {
+        let user = self.client.user(id).await?;
+        let handles = std::iter::once(id.as_str()).chain(user.email()).map(str::to_owned).collect();
+        Ok(User { name: user.name().to_owned(), handles })
+    }
+
+    /// The open comments, oldest first.
+    pub(super) async fn comments(&self, id: &Id) -> Result<Option<Vec<Comment>>> {
+        let me = &self.schema().await?.me.id;
+        let request = get("comments").query("block_id", id).about(&id.into());
+        let comments: Option<Vec<Comment>> = self.client.all(Capability::ReadComments, request).await?;
+        let marks = comments.iter().flatten().filter(|comment| is_mark(comment, me));
+        self.mark_comments.insert(id.clone(), marks.map(|comment| comment.id.clone()).collect());
+        Ok(comments)
+    }
+
+    pub(super) async fn fill_page(&self, id: &Id, mut card: Card) -> Result<Card> {
+        let me = &self.schema().await?.me.id;
+        let blocks = self.whole_body(id).await?;
+        let mut files = Vec::new();
+        gather_files(&blocks, me, &mut files);
+        let mut body = vec![std::mem::take(&mut card.body)];
+        for part in parts(&blocks, me) {
+            match part {
+                Part::Theirs(blocks) => body.push(to_markdown(blocks)),
+                Part::Result(section) => {
+                    let Stamp { agent, number, .. } = section.stamp;
+                    card.last_result_number = card.last_result_number.max(number);
+                    card.results.push(EarlierResult { agent, number: Some(number), text: to_markdown(section.blocks) });
+                }
+            }
+        }
+        card.body = paragraphs(body);
+
+        let mut comments = Vec::new();
+        for comment in self.comments(id).await?.ok_or_else(gone)?.iter().filter(|comment| !is_mark(comment, me)) {
+            let origin = Origin::us_if(comment.created_by.id == *me);
+            let author = Some(self.user(&comment.created_by.id).await?);
+            comments.push(PostedComment { origin, author, text: inline(&comment.rich_text) });
+            let attachments = comment.attachments.iter().filter_map(attachment);
+            files.extend(attachments.map(|attachment| PostedFile { origin, attachment }));
+        }
+        sort_out(self, &mut card, comments, files).await?;
+        card.results.extend(self.result_in_field(&card));
+        Ok(card)
+    }
+
+    /// Where a field is the only output, its text is the latest result. It bears no stamp, so it goes by the field's name.
+    fn result_in_field(&self, card: &Card) -> Option<EarlierResult> {
+        let [Output::Field(name)] = self.outputs.as_slice() else { return None };
+        let text = card.fields.get(name).filter(|text| !text.trim().is_empty())?;
+        let is_excerpt = text.rsplit('`').nth(1).and_then(Stamp::from_file_name).is_some();
+        (!is_excerpt).then(|| EarlierResult { agent: name.clone(), number: None, text: text.clone() })
+    }
+
+    pub(super) async fn download_file(&self, attachment: &Attachment, limit: u64) -> Result<Bytes> {
+        let link = match &attachment.source {
+            Source::Upload(link) => Url::parse(link).ok(),
+            Source::Link(_) => None,
+        };
+        let name = &attachment.name;
+        let link = link.ok_or_else(|| Error::permanent(format!("{name} is not a file that Notion holds")))?;
+        let request = Request::download(link, limit).anonymous().tolerate(StatusCode::FORBIDDEN);
+        let answer = self.client.exchange(request).await?;
+        if answer.status == StatusCode::FORBIDDEN {
+            return Err(Error::passing(format!("the link to {name} has expired; the next read gives a fresh one")));
+        }
+        Ok(answer.body)
+    }
+}
+
+fn paragraphs(texts: impl IntoIterator<Item = String>) -> String {
+    texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn gather_files(blocks: &[Block], me: &Id, files: &mut Vec<PostedFile>) {
+    for block in blocks {
+        let origin = Origin::us_if(block.author == *me);
+        files.extend(attachment(&block.content).map(|attachment| PostedFile { origin, attachment }));
+        gather_files(&block.children, me, files);
+    }
+}
+
+pub(super) fn attachment(content: &Content) -> Option<Attachment> {
+    let (link, source) = match (&content.file, &content.external) {
+        (Some(file), _) => (&file.url, Source::Upload(file.url.clone())),
+        (None, Some(external)) => (&external.url, Source::Link(external.url.clone())),
+        (None, None) => return None,
+    };
+    let names = [content.name.clone().unwrap_or_default(), file_name(link), plain(&content.caption)];
+    Some(Attachment { name: names.into_iter().find(|name| !name.is_empty()).unwrap_or_default(), source, size: None })
+}
+
+fn priority(name: &str) -> Priority {
+    match fold_name(name).as_str() {
+        "urgent" | "highest" | "critical" | "p0" | "紧急" => Priority::Urgent,
+        "high" | "p1" | "高" => Priority::High,
+        "low" | "lowest" | "p3" | "p4" | "低" => Priority::Low,
+        _ => Priority::Normal,
+    }
+}

@@ -1,0 +1,172 @@
+//! Fields and the move, which go in one request, and how to tell afterwards whether it landed.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::client::{Capability, change, get};
+use super::read::Assignee;
+use super::schema::Schema;
+use super::url::Id;
+use super::wire::{Page, Property, Type, User};
+use super::{Notion, gone, rich_text};
+use crate::http::Method;
+use crate::{Error, Landed, Move, Place, Result, Token, fold_name};
+
+/// An edit's time is rounded down by up to a minute, and our clock may be ahead of Notion's.
+const TIME_DOUBT: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Default)]
+pub(super) struct Update<'a> {
+    pub fields: Vec<(&'a str, String)>,
+    pub movement: Option<(&'a Move, &'a Token)>,
+}
+
+impl Update<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.movement.is_none()
+    }
+}
+
+/// What the progress property holds after a move.
+fn receipt(token: &Token) -> String {
+    format!("moved · {token}")
+}
+
+fn field_value(property: &Property, text: &str) -> Value {
+    match property.kind {
+        Type::Url => json!({ "url": Some(text).filter(|text| !text.is_empty()) }),
+        _ => json!({ "rich_text": rich_text::plain(text) }),
+    }
+}
+
+pub(super) fn is_user_called(user: &User, name: &str) -> bool {
+    fold_name(user.name()) == fold_name(name)
+}
+
+impl Notion {
+    pub(super) async fn update(&self, id: &Id, properties: Value) -> Result<()> {
+        let request = change(Method::PATCH, &format!("pages/{id}")).about(&id.into());
+        self.client.send(Capability::UpdateContent, request.json(&json!({ "properties": properties }))).await.map(drop)
+    }
+
+    pub(super) async fn send_update(&self, id: &Id, update: &Update<'_>) -> Result<()> {
+        let schema = self.schema().await?;
+        let mut properties = json!({});
+        for (name, text) in &update.fields {
+            let property = schema.field(name)?;
+            properties[&property.id] = field_value(property, text);
+        }
+        let Some((change, token)) = update.movement else { return self.update(id, properties).await };
+        // Always by id: an unknown name would become a new option.
+        if change.to != change.from.column || (change.assign.is_none() && change.unassign.is_none()) {
+            properties[&schema.column.id] = json!({ schema.column.kind.key(): { "id": change.to } });
+        }
+        if change.assign.is_some() || change.unassign.is_some() {
+            let property = schema.assignee.as_ref().ok_or_else(no_assignee_field)?;
+            properties[&property.id] = json!({ property.kind.key(): self.handed_over(id, property, change).await? });
+        }
+        if let Some(progress) = &schema.progress {
+            properties[&progress.id] = field_value(progress, &receipt(token));
+        }
+        self.marked.remove(id);
+        self.update(id, properties).await?;
+        self.marked.insert(id.clone(), false);
+        Ok(())
+    }
+
+    /// The assignee's value after the move. A list replaces the whole value, so everyone else is sent again.
+    async fn handed_over(&self, id: &Id, property: &Property, change: &Move) -> Result<Value> {
+        let next = match &change.assign {
+            Some(name) => Some(self.assignee_called(property, name).await?),
+            None => None,
+        };
+        if property.kind == Type::Select {
+            return Ok(json!(next.map(|next| json!({ "id": next.id }))));
+        }
+        if self.reads.get(id).is_none_or(|read| read.place != change.from) {
+            self.read_page(id).await?.ok_or_else(gone)?;
+        }
+        let read = self.reads.get(id).filter(|read| read.place == change.from);
+        let mut assignees = read.ok_or_else(|| Error::passing("someone moved the card meanwhile"))?.assignees;
+        assignees
+            .retain(|it| Some(&it.name) != change.unassign.as_ref() && next.as_ref().is_none_or(|n| n.id != it.id));
+        let value =
+            |it: Assignee| if it.is_group { json!({ "object": "group", "id": it.id }) } else { json!({ "id": it.id }) };
+        Ok(assignees.into_iter().chain(next).map(value).collect())
+    }
+
+    async fn assignee_called(&self, property: &Property, name: &str) -> Result<Assignee> {
+        let field = &property.name;
+        if property.kind == Type::People {
+            let user = self.member(name).await?;
+            return Ok(Assignee { id: user.id.to_string(), name: user.name().to_owned(), is_group: false });
+        }
+        let option = |schema: &Schema| {
+            schema.assignee_options().iter().find(|it| fold_name(&it.name) == fold_name(name)).map(Assignee::from)
+        };
+        if let Some(option) = option(&*self.schema().await?) {
+            return Ok(option);
+        }
+        option(&*self.load_schema().await?).ok_or_else(|| {
+            Error::permanent(format!("\"{field}\" has no option \"{name}\"; add it, or run `kanbridge check --fix`"))
+        })
+    }
+
+    /// The members of the workspace, which leaves out guests.
+    pub(super) async fn members(&self) -> Result<Vec<User>> {
+        Ok(self.client.all(Capability::ReadUsers, get("users")).await?.unwrap_or_default())
+    }
+
+    async fn member(&self, name: &str) -> Result<User> {
+        if let Some(user) = self.members_by_name.get(&fold_name(name)) {
+            return Ok(user);
+        }
+        let mut members = self.members().await?.into_iter().filter(|user| is_user_called(user, name));
+        let user = members.next().filter(|_| members.next().is_none()).ok_or_else(|| {
+            Error::permanent(format!("the Notion workspace has no member, or more than one, called \"{name}\""))
+        })?;
+        self.members_by_name.insert(fold_name(name), user.clone());
+        Ok(user)
+    }
+
+    pub(super) async fn find_update(&self, id: &Id, update: &Update<'_>, sent: Timestamp) -> Result<Landed> {
+        let Some(page) = self.page(id).await? else { return Ok(Landed::No) };
+        let schema = self.schema().await?;
+        let (mut all_there, mut one_blank) = (true, false);
+        for (name, text) in &update.fields {
+            let shown = page.text(schema.field(name)?);
+            all_there &= shown.trim() == text.trim();
+            one_blank |= shown.is_empty() && !text.trim().is_empty();
+        }
+        let landed = match (update.movement, &schema.progress) {
+            (None, _) => all_there,
+            (Some((_, token)), Some(progress)) => page.text(progress) == receipt(token),
+            (Some((change, _)), None) => {
+                let place = self.card(&schema, &page).await?.place;
+                if place == change.from && !one_blank && may_have_been_undone(&schema, &page, sent) {
+                    return Ok(Landed::CannotTell);
+                }
+                place != change.from && has_arrived(&place, change)
+            }
+        };
+        Ok(if landed { Landed::Yes } else { Landed::No })
+    }
+}
+
+pub(super) fn no_assignee_field() -> Error {
+    Error::permanent("a route names an assignee, but no property holds one; name it in assignee_field")
+}
+
+fn has_arrived(place: &Place, change: &Move) -> bool {
+    let has = |name: &String| place.assignees.iter().any(|assignee| fold_name(assignee) == fold_name(name));
+    // If the column changed, that shows the move, whatever a person has made of the assignee since.
+    place.column == change.to
+        && (change.to != change.from.column
+            || change.assign.as_ref().map_or_else(|| !change.unassign.as_ref().is_some_and(has), has))
+}
+
+/// Whether a person may have edited the page since the move was sent.
+fn may_have_been_undone(schema: &Schema, page: &Page, sent: Timestamp) -> bool {
+    let by_our_bot = page.last_edited_by.id == schema.me.id && schema.me.bot.is_some();
+    !by_our_bot && sent.duration_since(page.last_edited_time) <= TIME_DOUBT
+}
