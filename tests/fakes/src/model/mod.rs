@@ -10,6 +10,7 @@
 //! assert_eq!(model.requests()[0].idempotency_key, model.requests()[1].idempotency_key);
 //! ```
 
+mod home;
 mod reply;
 mod request;
 mod wire;
@@ -28,6 +29,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+pub use home::Home;
 pub use reply::{Gate, Reply};
 pub use request::{Api, Request};
 
