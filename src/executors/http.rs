@@ -14,9 +14,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::lines::Lines;
-use super::{Failure, FailureClass, OUTPUT_LIMIT, too_large};
+use super::{Failure, FailureClass, OUTPUT_LIMIT, Try, too_large};
 
-pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 /// For a request that starts no work or does not wait for it.
 pub const QUICK: Duration = Duration::from_secs(30);
 /// Leaves room for the JSON around an answer.
@@ -69,6 +69,15 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
         } else {
             Failure::new(FailureClass::Unanswered, format!("no answer from {server}: {}", causes(error)))
         }
+    })
+}
+
+/// Sends the request that starts a try's work, under its key.
+pub async fn send_work(request: RequestBuilder, this_try: &Try) -> Result<Response, Failure> {
+    send(request.header(IDEMPOTENCY_KEY, this_try.server_key())).await.map_err(|failure| match failure.class {
+        // Failing to connect now says nothing about the earlier request, so its key must stay.
+        FailureClass::Passing if this_try.resend => Failure::new(FailureClass::Unanswered, failure.message),
+        _ => failure,
     })
 }
 

@@ -3,8 +3,11 @@
 mod blanker;
 mod command;
 mod contract;
+mod hermes;
+mod hermes_kanban;
 mod http;
 mod lines;
+mod model_error;
 mod openai;
 mod price;
 pub(crate) mod process;
@@ -28,7 +31,8 @@ pub use runner::Runner;
 
 use crate::config::Config;
 use crate::roster::Agent;
-use command::Command;
+use command::{Command, cli};
+use hermes_kanban::Kanban;
 use process::Launcher;
 use reporter::Reporter;
 
@@ -38,12 +42,24 @@ use reporter::Reporter;
 pub enum Settings {
     Command(command::Settings),
     Openai(openai::Settings),
+    Hermes(hermes::Settings),
+    HermesKanban(hermes_kanban::Settings),
+    HermesCli(cli::Settings),
+    Claude(cli::Settings),
+    Codex(cli::Settings),
+    Kimi(cli::Settings),
 }
 
 impl Settings {
     /// The executors that exist without being declared.
     pub fn built_in() -> Vec<(&'static str, Self)> {
-        vec![("openai", Self::Openai(Default::default()))]
+        vec![
+            ("hermes", Self::Hermes(Default::default())),
+            ("openai", Self::Openai(Default::default())),
+            ("claude", Self::Claude(Default::default())),
+            ("codex", Self::Codex(Default::default())),
+            ("kimi", Self::Kimi(Default::default())),
+        ]
     }
 
     /// The secrets that this executor uses, named or by default.
@@ -51,14 +67,26 @@ impl Settings {
         match self {
             Self::Command(settings) => settings.pass_env.clone(),
             Self::Openai(settings) => settings.key().into_iter().collect(),
+            Self::Hermes(settings) => vec![settings.key()],
+            Self::HermesKanban(settings) => settings.pass_env.clone(),
+            Self::HermesCli(settings) | Self::Claude(settings) | Self::Codex(settings) | Self::Kimi(settings) => {
+                settings.pass_env.clone()
+            }
         }
     }
 
-    fn executor(&self, config: &Config, _timeout: Duration) -> Box<dyn Executor> {
+    fn executor(&self, config: &Config, timeout: Duration) -> Box<dyn Executor> {
         let launcher = Launcher::new(config);
+        let cli = |dialect, settings| Box::new(Command::new(launcher.clone(), cli::Cli { dialect, settings, timeout }));
         match self.clone() {
             Self::Command(settings) => Box::new(Command::new(launcher, settings)),
             Self::Openai(settings) => Box::new(settings),
+            Self::Hermes(settings) => Box::new(settings),
+            Self::HermesKanban(settings) => Box::new(Kanban::new(launcher, settings, timeout)),
+            Self::HermesCli(settings) => cli(&cli::HERMES, settings),
+            Self::Claude(settings) => cli(&cli::CLAUDE, settings),
+            Self::Codex(settings) => cli(&cli::CODEX, settings),
+            Self::Kimi(settings) => cli(&cli::KIMI, settings),
         }
     }
 }
@@ -110,6 +138,12 @@ trait Executor: Send + Sync {
     async fn abandon(&self, _job: &Job, _this_try: &Try) {}
 
     async fn check(&self, agents: &[&Agent]) -> Vec<Finding>;
+}
+
+impl Failure {
+    fn stopped() -> Self {
+        Self::new(FailureClass::Stopped, "stopped")
+    }
 }
 
 fn too_large() -> Failure {

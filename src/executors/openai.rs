@@ -63,9 +63,8 @@ impl Settings {
     }
 
     async fn complete(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
-        let request = self.request(Method::POST, &["chat", "completions"])?;
-        let request = request.header(http::IDEMPOTENCY_KEY, call.this_try.server_key()).json(&self.body(&call.job));
-        let response = http::accepted(http::send(request).await?).await?;
+        let request = self.request(Method::POST, &["chat", "completions"])?.json(&self.body(&call.job));
+        let response = http::accepted(http::send_work(request, &call.this_try).await?).await?;
         let mut completion = Completion { price: self.price, ..Completion::default() };
         if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
             let mut events = Events::new(response);

@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::Instant;
 
 use super::blanker::Blanker;
-use super::{Failure, FailureClass, Progress, Stop};
+use super::{Failure, Progress, Stop};
 
 /// Everything that a try reports passes here, is cleared of secrets and counts as a sign of life.
 pub struct Reporter {
@@ -98,12 +98,12 @@ impl Reporter {
         *self.stop.borrow() == Some(Stop::Cancel)
     }
 
-    /// Drops `work` when the try is to stop, and fails as [`FailureClass::Stopped`].
+    /// Drops `work` when the try is to stop, and fails as [`Stopped`](super::FailureClass::Stopped).
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let mut stop = self.stop.subscribe();
         tokio::select! {
             biased;
-            _ = stop.wait_for(Option::is_some) => Err(Failure::new(FailureClass::Stopped, "stopped")),
+            _ = stop.wait_for(Option::is_some) => Err(Failure::stopped()),
             outcome = work => outcome,
         }
     }

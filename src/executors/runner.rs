@@ -91,7 +91,7 @@ impl Runner {
         let mut work = pin!(self.executor.run(call, reporter));
         let (stop, failure) = tokio::select! {
             biased;
-            stop = asked => (stop, Failure::new(FailureClass::Stopped, "stopped")),
+            stop = asked => (stop, Failure::stopped()),
             outcome = &mut work => return outcome,
             () = tokio::time::sleep(self.timeout) => overdue("timed out after", self.timeout, "timeout"),
             () = reporter.silence(stall_timeout) => {

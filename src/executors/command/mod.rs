@@ -1,6 +1,7 @@
 //! Runs a program in the card's workspace. What differs between a plain command and each agent CLI is its [`Preset`].
 
 mod attachments;
+pub mod cli;
 mod plain;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -43,6 +44,22 @@ pub struct Program {
 }
 
 impl Program {
+    /// A known program, which gets the variables in which it looks for its key.
+    pub fn preset(
+        name: &str,
+        keys: &[&str],
+        command: &Option<CommandLine>,
+        env: &BTreeMap<String, String>,
+        pass_env: &[SecretEnv],
+    ) -> Self {
+        let keys = keys.iter().map(|name| SecretEnv((*name).to_owned()));
+        Self {
+            command: command.clone().map_or_else(|| vec![name.to_owned()], |command| command.0),
+            env: env.clone(),
+            own_secrets: keys.chain(pass_env.iter().cloned()).collect(),
+        }
+    }
+
     pub fn launch(&self, launcher: &Launcher, folder: &Path) -> Launch {
         Launch {
             argv: launcher.resolve(&self.command),
@@ -89,6 +106,11 @@ pub trait Preset: Send + Sync {
 
     /// Adds the job to `launch`, and gives what will read this try's stdout.
     fn prepare(&self, job: &Job, files: &Files, launch: &mut Launch) -> io::Result<Box<dyn Reader>>;
+
+    /// Whether the program failed only because it no longer has the conversation that it was to resume.
+    fn has_forgotten(&self, _failure: &Failure) -> bool {
+        false
+    }
 
     fn warnings(&self, launcher: &Launcher, agents: &[&Agent]) -> Vec<Finding>;
 }
@@ -161,7 +183,14 @@ impl Executor for Command {
     }
 
     async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
-        self.run_once(call, reporter).await
+        match self.run_once(call, reporter).await {
+            Err(failure) if call.job.conversation.is_some() && self.preset.has_forgotten(&failure) => {
+                reporter.log("the earlier conversation is gone; starting a new one").await;
+                let job = Job { conversation: None, ..call.job.clone() };
+                self.run_once(&Call { job, ..call.clone() }, reporter).await
+            }
+            outcome => outcome,
+        }
     }
 
     async fn check(&self, agents: &[&Agent]) -> Vec<Finding> {

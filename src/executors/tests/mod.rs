@@ -1,6 +1,10 @@
 //! Each kind of executor behind its [`Runner`], as the daemon uses it.
 
+mod clis;
 mod command;
+mod field_report;
+mod hermes;
+mod hermes_kanban;
 mod openai;
 
 use std::path::PathBuf;
@@ -34,10 +38,7 @@ struct Running {
 
 impl Bench {
     fn new(keys: &str) -> Self {
-        Self::in_folder(tempfile::tempdir().unwrap(), keys)
-    }
-
-    fn in_folder(dir: TempDir, keys: &str) -> Self {
+        let dir = tempfile::tempdir().unwrap();
         let config = Config::parse(&dir.path().join("kanbridge.toml"), &format!("[executors.x]\n{keys}")).unwrap();
         let workspace = dir.path().join("workspace");
         std::fs::create_dir_all(&workspace).unwrap();
@@ -112,6 +113,14 @@ impl Running {
         let found = || self.progress.lock().unwrap().iter().find_map(&pick);
         eventually("the progress is reported", || found().is_some()).await;
         found().unwrap()
+    }
+
+    async fn handle(&self) -> String {
+        self.reports(|item| if let Progress::Handle(handle) = item { Some(handle.clone()) } else { None }).await
+    }
+
+    async fn question(&self) -> String {
+        self.reports(|item| if let Progress::Approval(what) = item { Some(what.clone()) } else { None }).await
     }
 
     async fn stop(self, stop: Stop) {

@@ -1,0 +1,107 @@
+//! Kimi Code.
+
+use std::io;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::tools::Access::{Edit, Full, Read};
+use super::{Dialect, Exit, Heard, Turn, unread};
+use crate::executors::process::Launch;
+use crate::executors::{Progress, Streaming, model_error};
+
+/// Names the model where the provider comes from the environment, and not from Kimi's list of aliases.
+const MODEL_VARIABLE: &str = "KIMI_MODEL_NAME";
+
+pub static KIMI: Dialect = Dialect {
+    program: "kimi",
+    keys: &["KIMI_MODEL_API_KEY", "KIMI_API_KEY"],
+    tools: &[
+        (Read, "Read", &["read_file", "file_read"]),
+        (Read, "ReadMediaFile", &[]),
+        (Read, "Glob", &[]),
+        (Read, "Grep", &["search_files"]),
+        (Edit, "Edit", &["patch"]),
+        (Edit, "Write", &["write_file", "file_write"]),
+        (Full, "Bash", &["terminal", "shell"]),
+        (Full, "FetchURL", &["WebFetch", "web_extract"]),
+        (Full, "WebSearch", &[]),
+    ],
+    streaming: Streaming::Always,
+    forgotten: "\" not found",
+    start,
+    hear,
+    close,
+};
+
+fn start(turn: &Turn<'_>, launch: &mut Launch) -> io::Result<()> {
+    launch.option("--prompt", Some(&turn.prompt));
+    launch.args(["--output-format=stream-json"]);
+    if turn.resume.is_none() {
+        // It runs any tool without asking, so the list in this file is the only limit.
+        let front_matter = json!({"name": "kanbridge", "description": "An agent of the roster", "tools": turn.tools});
+        let file = turn.files.system_prompt.with_file_name("agent.md");
+        std::fs::write(&file, format!("---\n{front_matter}\n---\n${{base_prompt}}\n\n{}\n", turn.system_prompt))?;
+        launch.option("--agent-file", Some(file));
+    }
+    launch.option("--session", turn.resume);
+    match turn.model {
+        Some(model) if launch.sets(MODEL_VARIABLE) || std::env::var_os(MODEL_VARIABLE).is_some() => {
+            launch.env.push((MODEL_VARIABLE.into(), model.into()))
+        }
+        alias => launch.option("--model", alias),
+    }
+    launch.args(turn.args);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Line {
+    Assistant {
+        content: Option<String>,
+        #[serde(default)]
+        tool_calls: Vec<Call>,
+    },
+    Meta {
+        session_id: Option<String>,
+        status_code: Option<u16>,
+    },
+}
+
+#[derive(Deserialize)]
+struct Call {
+    function: Function,
+}
+
+#[derive(Deserialize)]
+struct Function {
+    name: String,
+    arguments: String,
+}
+
+fn hear(heard: &mut Heard, line: &str) -> Vec<Progress> {
+    match serde_json::from_str(line) {
+        Ok(Line::Assistant { content, tool_calls }) => {
+            // What it says on the way to a tool is not the answer.
+            heard.text = content.clone().filter(|_| tool_calls.is_empty()).unwrap_or_default();
+            let calls =
+                tool_calls.into_iter().map(|Call { function }| format!("{}: {}", function.name, function.arguments));
+            content.map(|text| Progress::Text(text + "\n")).into_iter().chain(calls.map(Progress::Log)).collect()
+        }
+        Ok(Line::Meta { session_id, status_code }) => {
+            heard.session = session_id.or(heard.session.take());
+            Vec::from_iter(status_code.map(|status| Progress::Log(format!("asking the model again: HTTP {status}"))))
+        }
+        Err(_) => unread(line),
+    }
+}
+
+fn close(heard: &mut Heard, exit: &Exit) {
+    let error = exit.stderr.lines().rev().find_map(|line| line.strip_prefix("error: "));
+    heard.verdict = match error {
+        _ if exit.status.success() => Some(Ok(())),
+        Some(words) => Some(Err(model_error::failure(None, words.to_owned()))),
+        None => None,
+    };
+}

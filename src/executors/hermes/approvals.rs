@@ -1,0 +1,103 @@
+//! Answers a run's requests for leave to do something dangerous.
+
+use std::collections::VecDeque;
+
+use serde::Deserialize;
+
+use super::api::{Gateway, Run, Status};
+use crate::executors::reporter::Reporter;
+
+/// Hermes names the command only in the run's events.
+const UNKNOWN: &str = "a command that Hermes no longer shows";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    #[default]
+    Deny,
+    Allow,
+    Ask,
+}
+
+pub struct Approvals<'a> {
+    gateway: &'a Gateway<'a>,
+    run: &'a str,
+    reporter: &'a Reporter,
+    /// Oldest first, which is the order in which Hermes takes answers. A person has been asked about the first.
+    open: VecDeque<String>,
+    /// Whether the wait that the status shows has been dealt with.
+    handled: bool,
+    notices: Vec<String>,
+}
+
+impl<'a> Approvals<'a> {
+    pub fn new(gateway: &'a Gateway<'a>, run: &'a str, reporter: &'a Reporter) -> Self {
+        Self { gateway, run, reporter, open: VecDeque::new(), handled: false, notices: Vec::new() }
+    }
+
+    pub fn waits_for_a_person(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub async fn requested(&mut self, command: Option<String>, why: Option<String>) {
+        let command = command.map_or_else(|| UNKNOWN.to_owned(), |command| format!("`{command}`"));
+        let what = why.map_or_else(|| command.clone(), |why| format!("{command} ({why})"));
+        self.reporter.log(format!("Hermes asks for leave to run {what}")).await;
+        self.open.push_back(what.clone());
+        self.handled = true;
+        match self.gateway.settings.approvals {
+            Policy::Deny => self.answer(false).await,
+            Policy::Allow => self.answer(true).await,
+            Policy::Ask if self.open.len() == 1 => self.reporter.ask(what).await,
+            Policy::Ask => {}
+        }
+    }
+
+    /// Catches what the events did not tell. A wait that has stood since the last look is not merely ahead of them.
+    pub async fn observe(&mut self, run: &Run, changed: bool) {
+        // When Hermes tires of waiting, the status stays and only the last event changes.
+        let waiting = run.status == Status::WaitingForApproval && run.last_event.as_deref() == Some("approval.request");
+        if changed {
+            self.handled = false;
+            if run.last_event.as_deref().is_some_and(|event| event.starts_with("tool.")) {
+                self.lapse().await;
+            }
+        } else if waiting && !self.handled && self.open.is_empty() {
+            self.requested(None, None).await;
+        }
+    }
+
+    pub async fn answer(&mut self, allow: bool) {
+        let Some(what) = self.open.pop_front() else { return };
+        let by_policy = self.gateway.settings.approvals != Policy::Ask;
+        match (self.gateway.approve(self.run, allow).await, allow) {
+            (Ok(()), true) => self.reporter.log(format!("allowed {what}")).await,
+            (Err(failure), true) => self.denied(&what, &format!("the approval did not get through ({failure})")).await,
+            (_, false) if by_policy => self.denied(&what, "the executor's `approvals` is \"deny\"").await,
+            (_, false) => self.denied(&what, "a person refused it").await,
+        }
+        if let Some(next) = self.open.front() {
+            self.reporter.ask(next.clone()).await;
+        }
+    }
+
+    /// The agent has gone on without an answer, which Hermes takes for a no.
+    pub async fn lapse(&mut self) {
+        while let Some(what) = self.open.pop_front() {
+            self.denied(&what, "nobody answered within Hermes's `approvals.timeout`").await;
+        }
+    }
+
+    async fn denied(&mut self, what: &str, why: &str) {
+        let notice = format!("Denied {what}: {why}");
+        self.reporter.log(&notice).await;
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+    }
+
+    pub async fn into_notices(mut self) -> Vec<String> {
+        self.lapse().await;
+        self.notices
+    }
+}

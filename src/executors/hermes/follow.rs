@@ -1,0 +1,138 @@
+//! Follows a run to its end. Its status decides; its events only show progress and hasten the next look.
+
+use std::future::pending;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::time::{Instant, sleep_until};
+
+use super::api::{Gateway, Run, Status};
+use super::approvals::Approvals;
+use super::{outcome_unknown, recovery};
+use crate::executors::http::{self, Events};
+use crate::executors::reporter::Reporter;
+use crate::executors::{Answer, Failure, FailureClass, Progress, model_error};
+
+pub const POLL: Duration = Duration::from_secs(1);
+/// How long the gateway may be out of reach, as when it restarts, before that costs an attempt.
+const OUTAGE: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+#[serde(tag = "event")]
+enum Event {
+    #[serde(rename = "message.delta")]
+    Text { delta: String },
+    #[serde(rename = "tool.started")]
+    ToolStarted { tool: String, preview: Option<String> },
+    #[serde(rename = "tool.completed")]
+    ToolCompleted { tool: String, error: Option<bool> },
+    #[serde(rename = "approval.request")]
+    Approval { command: Option<String>, description: Option<String> },
+    #[serde(rename = "run.completed", alias = "run.failed", alias = "run.cancelled", alias = "run.interrupted")]
+    Ended,
+    #[serde(other)]
+    Other,
+}
+
+pub async fn to_end(gateway: &Gateway<'_>, id: &str, session: &str, reporter: &Reporter) -> Result<Answer, Failure> {
+    let mut events = gateway.events(id).await;
+    let mut approvals = Approvals::new(gateway, id, reporter);
+    let mut next_look = Instant::now() + if events.is_some() { POLL } else { Duration::ZERO };
+    let mut last_reached = Instant::now();
+    let mut updated_at = None;
+    let run = loop {
+        tokio::select! {
+            biased;
+            () = sleep_until(next_look) => {}
+            allow = reporter.approval(), if approvals.waits_for_a_person() => {
+                approvals.answer(allow).await;
+                continue;
+            }
+            event = next(&mut events) => {
+                reporter.alive();
+                if !show(event, &mut approvals, reporter).await {
+                    continue;
+                }
+                events = None;
+            }
+        }
+        match gateway.run(id).await {
+            Ok(None) => break None,
+            Ok(Some(run)) if !matches!(run.status, Status::Working | Status::WaitingForApproval) => break Some(run),
+            Ok(Some(run)) => {
+                last_reached = Instant::now();
+                let changed = std::mem::replace(&mut updated_at, run.updated_at) != run.updated_at;
+                if changed {
+                    reporter.alive();
+                }
+                approvals.observe(&run, changed).await;
+            }
+            Err(failure) if last_reached.elapsed() > OUTAGE => return Err(outcome_unknown(failure)),
+            Err(_) => {}
+        }
+        next_look = Instant::now() + POLL;
+    };
+    // The last events may still be on their way.
+    let rest = async { while events.is_some() && !show(next(&mut events).await, &mut approvals, reporter).await {} };
+    let _ = tokio::time::timeout(POLL, rest).await;
+    let notices = approvals.into_notices().await;
+    Ok(Answer { notices, ..conclude(gateway, run, session, reporter).await? })
+}
+
+/// A stream that breaks has ended too.
+async fn next(events: &mut Option<Events>) -> Event {
+    let Some(events) = events else { return pending().await };
+    match events.next().await {
+        Ok(Some(data)) => serde_json::from_str(&data).unwrap_or(Event::Other),
+        Ok(None) | Err(_) => Event::Ended,
+    }
+}
+
+/// True for the last event.
+async fn show(event: Event, approvals: &mut Approvals<'_>, reporter: &Reporter) -> bool {
+    match event {
+        Event::Text { delta } => reporter.report(Progress::Text(delta)).await,
+        Event::ToolStarted { tool, preview } => reporter.log(format!("{tool}: {}", preview.unwrap_or_default())).await,
+        Event::ToolCompleted { tool, error } => {
+            approvals.lapse().await;
+            reporter.log(format!("{tool} {}", if error == Some(true) { "failed" } else { "finished" })).await;
+        }
+        Event::Approval { command, description } => approvals.requested(command, description).await,
+        Event::Ended => return true,
+        Event::Other => {}
+    }
+    false
+}
+
+async fn conclude(
+    gateway: &Gateway<'_>,
+    run: Option<Run>,
+    session: &str,
+    reporter: &Reporter,
+) -> Result<Answer, Failure> {
+    match run {
+        Some(Run { status: Status::Completed, output, usage, .. }) => {
+            let text = output.unwrap_or_default();
+            let (usage, transcript) = tokio::join!(gateway.usage(session, usage), gateway.transcript(session));
+            reporter.report(Progress::Usage(usage)).await;
+            // Hermes calls a run completed when it has given up on getting the rest of an answer.
+            let last = transcript.ok().flatten().unwrap_or_default().pop();
+            if last.is_some_and(|last| last.finish_reason.as_deref() == Some("length"))
+                || text.len() < 80 && text.ends_with("esponse truncated due to output length limit")
+            {
+                let message = "the answer was cut off at the token limit; raise `model.max_tokens` in Hermes";
+                return Err(Failure::new(FailureClass::Passing, message));
+            }
+            Ok(Answer { text, usage, ..Answer::default() })
+        }
+        Some(Run { status: Status::Failed, error, .. }) => {
+            reporter.report(Progress::Usage(gateway.usage(session, None).await)).await;
+            let words = error.as_ref().map_or_else(|| "no reason given".into(), http::error_message);
+            Err(model_error::failure(None, format!("the Hermes run failed: {words}")))
+        }
+        // A gateway that is going down calls its runs cancelled, and may yet finish them.
+        _ => recovery::stored_answer(gateway, session).await.map_err(outcome_unknown)?.ok_or_else(|| {
+            Failure::new(FailureClass::Passing, "the run was stopped in Hermes, or lost in a restart of the gateway")
+        }),
+    }
+}

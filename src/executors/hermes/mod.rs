@@ -1,0 +1,89 @@
+//! Runs on a Hermes Agent gateway. The work is done there, so it outlives our restart and is picked up again.
+
+mod api;
+mod approvals;
+mod check;
+mod follow;
+mod recovery;
+
+use async_trait::async_trait;
+use kanbridge_connectors::{Finding, SecretEnv};
+use serde::Deserialize;
+
+use super::http::BaseUrl;
+use super::price::Price;
+use super::reporter::Reporter;
+use super::{Answer, Call, Executor, Failure, FailureClass, Job, Progress, Streaming, Try};
+use crate::roster::Agent;
+use api::Gateway;
+use approvals::Policy;
+use recovery::Earlier;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    base_url: Option<BaseUrl>,
+    api_key_env: Option<SecretEnv>,
+    profile: Option<String>,
+    #[serde(default)]
+    approvals: Policy,
+    price: Option<Price>,
+}
+
+impl Settings {
+    /// By default, the name that Hermes itself gives it.
+    pub fn key(&self) -> SecretEnv {
+        self.api_key_env.clone().unwrap_or_else(|| SecretEnv("API_SERVER_KEY".into()))
+    }
+}
+
+#[async_trait]
+impl Executor for Settings {
+    fn streaming(&self) -> Streaming {
+        Streaming::Always
+    }
+
+    async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
+        let gateway = Gateway::new(self);
+        let earlier = reporter.unless_stopped(recovery::find(&gateway, &call.this_try, reporter)).await;
+        let run = match earlier {
+            Ok(Earlier::Answered(answer)) => return Ok(answer),
+            Ok(Earlier::Run(run)) => run,
+            Ok(Earlier::Nothing) => {
+                reporter.unless_stopped(gateway.insist_on_profile()).await?;
+                // Never dropped halfway: without its id, a run cannot be stopped.
+                gateway.submit(call).await?
+            }
+            Err(failure) => {
+                if reporter.is_cancelled() {
+                    self.abandon(&call.job, &call.this_try).await;
+                }
+                return Err(failure);
+            }
+        };
+        reporter.report(Progress::Handle(run.clone())).await;
+        let session = call.this_try.server_key();
+        let outcome = reporter.unless_stopped(follow::to_end(&gateway, &run, &session, reporter)).await;
+        if reporter.is_cancelled()
+            && let Err(failure) = gateway.stop(&run).await
+        {
+            reporter.log(format!("Hermes run {run} may still be going: {failure}")).await;
+        }
+        outcome
+    }
+
+    async fn abandon(&self, _: &Job, this_try: &Try) {
+        if let Some(run) = &this_try.handle {
+            let _ = Gateway::new(self).stop(run).await;
+        }
+    }
+
+    async fn check(&self, agents: &[&Agent]) -> Vec<Finding> {
+        check::findings(&Gateway::new(self), agents).await
+    }
+}
+
+/// Any other class would have the next try sent under a new key, while this one may still be at work.
+fn outcome_unknown(failure: Failure) -> Failure {
+    Failure::new(FailureClass::Unanswered, failure.message)
+}

@@ -1,0 +1,258 @@
+//! Hands a run to Hermes's own task board through `hermes kanban`, and follows the task to done or blocked.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kanbridge_connectors::{Finding, Level, SecretEnv};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::command::cli::HERMES_KEYS;
+use super::command::{CommandLine, Program};
+use super::process::{Launcher, Output};
+use super::reporter::Reporter;
+use super::{
+    Answer, Call, Executor, Failure, FailureClass, Job, Progress, Streaming, Try, ignored_model, ignored_tools,
+    model_error,
+};
+use crate::problem::suggest;
+use crate::roster::Agent;
+
+/// For one call of `hermes kanban`.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Each look starts Python twice, so they grow rarer.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// How many looks in a row may fail before that costs an attempt.
+const BAD_LOOKS: u32 = 3;
+/// A worker that only answers in text has, to Hermes, failed.
+const HOW_TO_FINISH: &str = "When you are done, call kanban_complete with your whole answer as `summary`.";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Never left to Hermes's current board, which anyone can switch.
+    board: String,
+    profile: Option<String>,
+    /// How often Hermes starts a worker within one of our attempts.
+    worker_attempts: Option<NonZeroU32>,
+    command: Option<CommandLine>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub pass_env: Vec<SecretEnv>,
+}
+
+pub struct Kanban {
+    settings: Settings,
+    program: Program,
+    launcher: Launcher,
+    timeout: Duration,
+}
+
+#[derive(Deserialize)]
+struct Task {
+    id: String,
+    status: String,
+    result: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Shown {
+    task: Task,
+    latest_summary: Option<String>,
+    runs: Vec<WorkerRun>,
+}
+
+#[derive(Deserialize)]
+struct WorkerRun {
+    outcome: Option<String>,
+    summary: Option<String>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Dispatched {
+    /// Tasks whose assignee is no profile. They would stay ready for ever.
+    #[serde(default)]
+    skipped_nonspawnable: Vec<String>,
+}
+
+impl Kanban {
+    pub fn new(launcher: Launcher, settings: Settings, timeout: Duration) -> Self {
+        let program = Program::preset("hermes", HERMES_KEYS, &settings.command, &settings.env, &settings.pass_env);
+        Self { settings, program, launcher, timeout }
+    }
+
+    fn profile(&self) -> &str {
+        self.settings.profile.as_deref().unwrap_or("default")
+    }
+
+    async fn output(&self, args: &[&str]) -> Result<Output, Failure> {
+        let mut launch = self.program.launch(&self.launcher, self.launcher.config_dir());
+        let board = format!("--board={}", self.settings.board);
+        launch.argv.extend(["kanban", &board].iter().chain(args).map(Into::into));
+        self.launcher.output(launch, CALL_TIMEOUT).await.map_err(|error| self.program.cannot_start(error))
+    }
+
+    /// `hermes kanban` exits 0 on errors too, so only JSON is success.
+    async fn json<T: DeserializeOwned>(&self, args: &[&str]) -> Result<T, Failure> {
+        let Output { status, stdout, stderr } = self.output(args).await?;
+        serde_json::from_str(&stdout).map_err(|_| {
+            let no_board = stderr.contains("kanban: board") || stderr.contains("board slug");
+            let class = if no_board { FailureClass::Permanent } else { FailureClass::Unanswered };
+            let words = if status.is_some() { format!("{stderr} {stdout}") } else { "it did not finish".into() };
+            Failure::new(class, format!("`hermes kanban {}` failed: {}", args[0], words.trim()))
+        })
+    }
+
+    /// The same key gives the same task, so this also finds one again.
+    async fn create(&self, Call { job, this_try, workspace }: &Call) -> Result<Task, Failure> {
+        let parts = [job.system_prompt.as_str(), &job.prompt, HOW_TO_FINISH];
+        let options = [
+            format!("--body={}", parts.join("\n\n").trim_start()),
+            format!("--assignee={}", self.profile()),
+            format!("--idempotency-key={}", this_try.server_key()),
+            format!("--workspace=dir:{}", workspace.display()),
+            // This also lifts the limit on each of the worker's shell commands.
+            format!("--max-runtime={}", self.timeout.as_secs().max(1)),
+            format!("--max-retries={}", self.settings.worker_attempts.map_or(1, NonZeroU32::get)),
+        ];
+        let title = format!("{}: {}", job.agent, job.card_title);
+        let options = options.iter().map(String::as_str);
+        let args: Vec<&str> = ["create", "--json", "--created-by=kanbridge"].into_iter().chain(options).collect();
+        self.json(&[args, vec!["--", &title]].concat()).await
+    }
+
+    /// Hermes starts workers, and notices those that died, only when it dispatches.
+    async fn look(&self, task: &str) -> Result<Shown, Failure> {
+        let dispatched: Dispatched = self.json(&["dispatch", "--json"]).await?;
+        if dispatched.skipped_nonspawnable.iter().any(|skipped| skipped == task) {
+            self.withdraw(task).await;
+            return Err(Failure::new(FailureClass::Permanent, self.no_profile()));
+        }
+        self.json(&["show", task, "--json"]).await
+    }
+
+    async fn follow(&self, task: &str, reporter: &Reporter) -> Result<Answer, Failure> {
+        let (mut pause, mut bad_looks, mut status) = (Duration::from_secs(1), 0, String::new());
+        loop {
+            // Never dropped halfway: that would end the workers that it has just started for other tasks.
+            match self.look(task).await {
+                Ok(shown) => {
+                    bad_looks = 0;
+                    if status != shown.task.status {
+                        status.clone_from(&shown.task.status);
+                        reporter.log(format!("Hermes task {task} is {status}")).await;
+                    }
+                    if let Some(outcome) = self.conclude(shown).await {
+                        return outcome;
+                    }
+                }
+                Err(failure) if failure.class == FailureClass::Unanswered && bad_looks < BAD_LOOKS => bad_looks += 1,
+                Err(failure) => return Err(failure),
+            }
+            let rest = async {
+                tokio::time::sleep(pause).await;
+                Ok(())
+            };
+            reporter.unless_stopped(rest).await?;
+            pause = LONGEST_PAUSE.min(pause * 3 / 2);
+        }
+    }
+
+    /// `None` while the task is on its way.
+    async fn conclude(&self, Shown { task, latest_summary, mut runs }: Shown) -> Option<Result<Answer, Failure>> {
+        let answer = |text: String| Ok(Answer { text, ..Answer::default() });
+        Some(match (task.status.as_str(), runs.pop()) {
+            ("done", _) => answer(task.result.filter(|text| !text.is_empty()).or(latest_summary).unwrap_or_default()),
+            ("blocked", Some(run)) if run.outcome.as_deref() == Some("blocked") => {
+                answer(format!("BLOCKED: {}", run.summary.unwrap_or_else(|| "no reason given".into())))
+            }
+            ("blocked", run) => Err(self.given_up(&task.id, run.and_then(|run| run.error).unwrap_or_default()).await),
+            (status @ ("archived" | "triage"), _) => {
+                let message = format!("Hermes task {} is in {status}, where nothing will run it", task.id);
+                Err(Failure::new(FailureClass::Permanent, message))
+            }
+            _ => return None,
+        })
+    }
+
+    /// A worker whose model fails exits 0, and only its log says why.
+    async fn given_up(&self, task: &str, error: String) -> Failure {
+        let log = self.output(&["log", task, "--tail=4000"]).await.unwrap_or_default().stdout;
+        match log.lines().rev().find_map(|line| line.split_once("Error: HTTP ")) {
+            Some((_, words)) => model_error::failure(None, format!("Hermes gave up on task {task}: HTTP {words}")),
+            None => Failure::new(FailureClass::Passing, format!("Hermes gave up on task {task}: {error}")),
+        }
+    }
+
+    /// Archiving alone would leave the worker running, and ending the worker alone would have another started.
+    async fn withdraw(&self, task: &str) {
+        let _ = self.output(&["reassign", task, "none", "--reclaim"]).await;
+        let _ = self.output(&["archive", task]).await;
+    }
+
+    fn no_profile(&self) -> String {
+        format!("Hermes has no profile `{0}`; make it with `hermes profile create {0}`", self.profile())
+    }
+
+    async fn check_board_and_profile(&self) -> Result<(), Failure> {
+        #[derive(Deserialize)]
+        struct Assignee {
+            name: String,
+            on_disk: bool,
+        }
+        let assignees: Vec<Assignee> = self.json(&["assignees", "--json"]).await?;
+        let profiles = || assignees.iter().filter(|known| known.on_disk).map(|known| known.name.as_str());
+        if profiles().any(|name| name.eq_ignore_ascii_case(self.profile())) {
+            return Ok(());
+        }
+        let message = format!("{}; {}", self.no_profile(), suggest(self.profile(), profiles()));
+        Err(Failure::new(FailureClass::Permanent, message))
+    }
+}
+
+#[async_trait]
+impl Executor for Kanban {
+    fn uses_workspace(&self) -> bool {
+        true
+    }
+
+    fn streaming(&self) -> Streaming {
+        Streaming::Never
+    }
+
+    fn own_secrets(&self) -> Vec<SecretEnv> {
+        self.program.own_secrets.clone()
+    }
+
+    async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
+        // Never dropped halfway: without its id, a task cannot be withdrawn.
+        let task = self.create(call).await?.id;
+        reporter.report(Progress::Handle(task.clone())).await;
+        let outcome =
+            if reporter.is_cancelled() { Err(Failure::stopped()) } else { self.follow(&task, reporter).await };
+        if outcome.is_err() && reporter.is_cancelled() {
+            self.withdraw(&task).await;
+        }
+        outcome
+    }
+
+    async fn abandon(&self, _: &Job, this_try: &Try) {
+        if let Some(task) = &this_try.handle {
+            self.withdraw(task).await;
+        }
+    }
+
+    async fn check(&self, agents: &[&Agent]) -> Vec<Finding> {
+        let first = match self.check_board_and_profile().await {
+            Ok(()) => Finding::new(Level::Ok, format!("Hermes has board `{}`", self.settings.board)),
+            Err(failure) => Finding::new(Level::Error, failure.message),
+        };
+        let why = "the Hermes profile decides";
+        let ignored = agents.iter().flat_map(|agent| [ignored_model(agent, why), ignored_tools(agent, why)]);
+        [first].into_iter().chain(ignored.flatten()).collect()
+    }
+}
