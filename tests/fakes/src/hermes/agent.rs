@@ -104,6 +104,7 @@ impl Agent {
 
     async fn ask_model(&self, request: &Value) -> Result<Value, String> {
         let url = format!("{}/chat/completions", lock(&self.state).model_url);
+        #[expect(deprecated, reason = "the client needs a provider, though it never uses TLS")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("a client");
         let response = client.post(url).json(request).send().await.map_err(|_| "Connection error.")?;
