@@ -62,7 +62,10 @@ pub enum Command {
     },
     /// Succeed if the daemon at this address is healthy
     #[command(hide = true)]
-    Health { address: SocketAddr },
+    Health {
+        #[arg(env = crate::config::LISTEN_VARIABLE)]
+        address: SocketAddr,
+    },
 }
 
 #[derive(clap::Args)]

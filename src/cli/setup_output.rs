@@ -1,6 +1,6 @@
 //! What the set-up commands print for people.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kanbridge_connectors::{Card, Finding, Level};
 
@@ -120,12 +120,12 @@ pub fn init(request: &init::Request<'_>, outcome: &init::Outcome) -> String {
         lines.extend(table.lines().map(str::to_owned));
     }
     let steps = [
-        (request.dir != Path::new(".")).then(|| format!("cd {}", request.dir.display())),
+        (request.dir != Path::new(".")).then(|| format!("cd {}", shell_word(request.dir))),
         (!outcome.has_executor)
             .then(|| "In kanbridge.toml, set `default_executor` to what runs the agents.".to_owned()),
         request.url.map(|_| "In kanbridge.toml, switch on the routes that you want.".to_owned()),
-        Some("kanbridge check".to_owned()),
-        Some("kanbridge run".to_owned()),
+        Some(format!("{} check", program())),
+        Some(format!("{} run", program())),
         Some("Move a card into an agent's column.".to_owned()),
     ];
     lines.push("\nNext:".to_owned());
@@ -148,12 +148,25 @@ pub fn demo_end(demo: &Demo, card: &Card) -> String {
     }
     lines.extend([
         "\nNext:".to_owned(),
-        format!("  cd {}", demo.dir.display()),
-        "  kanbridge run".to_owned(),
+        format!("  cd {}", shell_word(&demo.dir)),
+        format!("  {} run", program()),
         "  In kanban.md, move the card in Ideas under `Analysis (Analyst)`, and save.".to_owned(),
         "  For a model, edit the prompts in AGENTS.md and `default_executor` in kanbridge.toml.".to_owned(),
     ]);
     text(lines)
+}
+
+/// What to type for this program in any folder. It may not be on the PATH.
+fn program() -> String {
+    let typed = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let is_path = typed.components().count() > 1;
+    shell_word(&std::path::absolute(&typed).ok().filter(|_| is_path).unwrap_or(typed))
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 fn counted(count: usize, thing: &str) -> String {

@@ -17,6 +17,9 @@ use crate::problem::{Location, Problem, suggest};
 use crate::{executors, workspace};
 
 pub const FILE_NAME: &str = "kanbridge.toml";
+/// These take the place of two defaults, so that one config serves in a container and outside it.
+const STATE_DIR_VARIABLE: &str = "KANBRIDGE_STATE_DIR";
+pub const LISTEN_VARIABLE: &str = "KANBRIDGE_LISTEN";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Deserialize)]
@@ -129,7 +132,7 @@ impl Config {
             dir: dir.to_owned(),
             agents: path(keys.agents, "AGENTS.md"),
             teams: path(keys.teams, "TEAMAGENTS.md"),
-            state_dir: path(keys.state_dir, ".kanbridge"),
+            state_dir: path(keys.state_dir.or_else(|| variable(STATE_DIR_VARIABLE).map(PathBuf::from)), ".kanbridge"),
             default_executor,
             server,
             limits,
@@ -146,6 +149,10 @@ impl Config {
 fn absolute(file: &Path) -> Result<PathBuf, Problem> {
     let at = Location { file: file.to_owned(), line: None };
     std::path::absolute(file).map_err(|error| at.problem(format!("cannot be found: {error}")))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 pub fn top_level_keys() -> &'static [&'static str] {
@@ -172,8 +179,9 @@ fn server(table: &Table<'_>) -> Result<Server, Problem> {
             table.at("public_url").problem(r#"`public_url` takes a web address, such as "https://hooks.example.com""#)
         })
     };
+    let listen = keys.listen.map(|text| address("listen", text));
     let server = Server {
-        listen: keys.listen.map(|text| address("listen", text)).transpose()?,
+        listen: listen.or_else(|| variable(LISTEN_VARIABLE).map(|text| address(LISTEN_VARIABLE, text))).transpose()?,
         webhooks: keys.webhooks.map(|text| address("webhooks", text)).transpose()?,
         public_url: keys.public_url.map(web_address).transpose()?,
         token_env: keys.token_env,

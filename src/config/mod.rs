@@ -13,7 +13,7 @@ mod table;
 mod tests;
 mod text;
 
-pub use load::{FILE_NAME, executor_called};
+pub use load::{FILE_NAME, LISTEN_VARIABLE, executor_called};
 pub use period::Period;
 pub use settings::*;
 pub use table::toml_key;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
-use kanbridge_connectors::{Card, Column, Finding, Level, Listing, Needs, Place};
+use kanbridge_connectors::{Card, Column, Finding, Level, Listing, Place};
 use serde::Serialize;
 
+use super::needs;
 use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
 use crate::engine::routing::{Route, Routing, heading_agent};
 use crate::executors::Runner;
@@ -106,38 +107,30 @@ fn files(Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
 async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
     let (name, kind) = (config.name.clone(), config.settings.kind());
     let mut report = BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None };
-    match open_board(&setup.config, config) {
-        Ok(board) => {
-            report.findings = board.check(&needs(config), fix).await;
-            match board.list().await {
-                Ok(listing) => routes(setup, config, listing, &mut report),
-                // The board's own check has said why.
-                Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
-                Err(failure) => report.findings.push(error(failure)),
-            }
+    let board = match open_board(&setup.config, config) {
+        Ok(board) => board,
+        Err(problem) => return BoardReport { findings: vec![error(problem)], ..report },
+    };
+    let mut listing = board.list().await;
+    let columns = listing.as_ref().map_or(&[][..], |listing| &listing.columns);
+    report.findings = board.check(&needs::of(config, columns), fix).await;
+    if report.findings.iter().any(|finding| finding.level == Level::Fixed) {
+        listing = board.list().await;
+    }
+    match listing {
+        Ok(listing) => {
+            needs::locate_missing(config, &listing.columns, &mut report.findings);
+            routes(setup, config, listing, &mut report);
         }
-        Err(problem) => report.findings.push(error(problem)),
+        // The board's own check has said why.
+        Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
+        Err(failure) => report.findings.push(error(failure)),
     }
     report
 }
 
-fn needs(config: &BoardConfig) -> Needs {
-    let columns = config.routes.iter().flat_map(|route| [Some(&route.column), route.next.as_ref()]).flatten();
-    let assignees = config.routes.iter().flat_map(|route| [&route.assignee, &route.next_assignee]).flatten();
-    Needs {
-        columns: distinct(columns.chain(&config.failed_column).map(|column| &column.value)),
-        assignees: distinct(assignees),
-    }
-}
-
-fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    names.filter(|name| seen.insert(kanbridge_connectors::fold_name(name))).cloned().collect()
-}
-
 fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut BoardReport) {
     let routing = Routing::new(config, &setup.roster, listing.columns);
-    report.findings.extend(routing.problems.iter().map(error));
     report.findings.extend(routing.columns.iter().filter_map(|column| mistyped_agent(setup, config, column)));
     report.findings.extend(circle(&routing));
     if routing.routes.is_empty() && routing.problems.is_empty() {
@@ -215,14 +208,17 @@ async fn executors(setup: &Setup, report: &mut Report) {
     let names = report.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent).chain(configured);
     let routed: BTreeSet<&str> = names.filter_map(|name| setup.roster.get(name)).map(|agent| &*agent.id).collect();
     let mut agents_of: BTreeMap<ExecutorName, Vec<&Agent>> = BTreeMap::new();
+    let (mut blocking, mut harmless) = (None, None);
     for agent in &setup.roster.agents {
         match (setup.executor_of(agent), routed.contains(&*agent.id)) {
             (_, false) if agent.prompt.is_empty() => {}
             (Ok(executor), _) => agents_of.entry(executor).or_default().push(agent),
-            (Err(problem), true) => report.findings.push(error(problem)),
-            (Err(problem), false) => report.findings.push(warning(problem)),
+            (Err(problem), true) => blocking = blocking.or(Some(error(problem))),
+            (Err(problem), false) => harmless = harmless.or(Some(warning(problem))),
         }
     }
+    // One default executor mends them all.
+    report.findings.extend(blocking.or(harmless));
     let runners = Runner::all(&setup.config);
     let checks = runners.iter().filter_map(|(name, runner)| {
         let agents = agents_of.get(name)?;

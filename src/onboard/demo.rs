@@ -26,16 +26,24 @@ impl Demo {
             bail!("{} is not empty; name a new folder, or none", dir.display());
         }
         init::init(&Request { dir: &dir, template: DEMO, executor: None, url: None, api_url: None }).await?;
-        Ok(Self { dir })
+        let demo = Self { dir };
+        // In a container, the default is the state of the real boards.
+        let config = std::fs::read_to_string(demo.config())?;
+        std::fs::write(demo.config(), format!("state_dir = \".kanbridge\"\n\n{config}"))?;
+        Ok(demo)
     }
 
     pub fn source(&self) -> Source {
-        Source { config_file: Some(self.dir.join(config::FILE_NAME)), executor: None }
+        Source { config_file: Some(self.config()), executor: None }
+    }
+
+    fn config(&self) -> PathBuf {
+        self.dir.join(config::FILE_NAME)
     }
 
     /// The card that has reached the last column, with its results.
     pub async fn finished_card(&self) -> anyhow::Result<Card> {
-        let config = Config::load(self.source().config_file.as_deref())?;
+        let config = Config::load(Some(&self.config()))?;
         let board = open_board(&config, config.boards.first().context("the demo has lost its board")?)?;
         let listing = board.list().await?;
         let last = listing.columns.last().map(|column| &column.id);

@@ -6,5 +6,6 @@ pub mod demo_agents;
 pub mod health;
 pub mod init;
 pub mod listing;
+mod needs;
 mod pasted;
 pub mod templates;

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use kanbridge_connectors::{Discovery, Environment, Pasted, Setting, discover};
 use url::Url;
 
+const API_URL: &str = "api_url";
 const LONGEST_NAME: usize = 40;
 
 /// Reads the board, and gives its `[boards.NAME]` table.
 pub async fn board_table(url: &Url, api_url: Option<&Url>) -> kanbridge_connectors::Result<String> {
-    Ok(table(&discover(&Pasted { url, api_url, secrets: Arc::new(Environment) }).await?))
+    let mut board = discover(&Pasted { url, api_url, secrets: Arc::new(Environment) }).await?;
+    board.settings.retain(|(key, _)| *key != API_URL);
+    board.settings.extend(api_url.map(|url| (API_URL, Setting::Text(url.to_string()))));
+    Ok(table(&board))
 }
 
 fn table(board: &Discovery) -> String {
