@@ -17,7 +17,8 @@ pub fn cards(boards: &Boards) -> String {
             lines.push(format!("  {}: {}", column.heading, counted(column.cards.len(), "card")));
             lines.extend(column.cards.iter().map(|card| {
                 let id = card.key.as_deref().or(card.id.as_ref().map(|id| id.as_str()));
-                let assignees = card.assignees.iter().map(|name| format!("@{name}"));
+                let assignees =
+                    card.assignees.iter().map(|name| format!("@{name}")).filter(|name| !card.title.contains(name));
                 let notes: Vec<String> = id.map(str::to_owned).into_iter().chain(assignees).collect();
                 let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
                 format!("    [{}] {}{notes}", if card.closed { 'x' } else { ' ' }, card.title)

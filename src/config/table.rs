@@ -68,6 +68,7 @@ fn syntax_message(message: &str, line: &str) -> String {
         Some((typed, (plain, what))) => {
             format!("`{typed}` is {what}, which TOML does not take; type `{plain}` instead")
         }
+        None if line.trim_start().starts_with("```") => "this is a Markdown code fence; remove the line".to_owned(),
         None if message.contains("duplicate key") => "this key or table is there twice; remove one".to_owned(),
         None if message.contains("escape") || message.contains("unicode") => {
             r"a backslash within double quotes starts an escape; use single quotes, as in 'C:\boards'".to_owned()

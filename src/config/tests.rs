@@ -79,6 +79,7 @@ fn a_mistyped_kind_or_value_gets_its_line_and_a_remedy() {
 #[test]
 fn what_is_not_toml_is_explained() {
     refused("\nagents = “AGENTS.md”", 2, "a curly quote");
+    refused("```toml\nagents = \"a\"\n```", 1, "code fence");
     refused("agents ＝ \"AGENTS.md\"", 1, "full-width");
     refused("agents = \"C:\\boards\\x\"", 1, "single quotes");
     refused("agents = \"a\"\nagents = \"b\"", 2, "there twice");

@@ -86,3 +86,8 @@ fn set_up_from_its_address(fake: impl Hosted) {
 async fn trello_is_set_up_from_its_address() {
     set_up_from_its_address(kanbridge_fakes::trello::Fake::start());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn notion_is_set_up_from_its_address() {
+    set_up_from_its_address(kanbridge_fakes::notion::Fake::start());
+}

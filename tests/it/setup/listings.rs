@@ -15,10 +15,10 @@ fn two_files_are_a_whole_set_up_and_listing_them_writes_nothing() {
     let columns = &boards["boards"][0]["columns"];
     assert_eq!([each(columns, "name"), each(columns, "heading")], [["Draft", "Done"], ["Draft (Writer)", "Done"]]);
     let (waiting, done) = (&columns[0]["cards"][0], &columns[1]["cards"][0]);
-    assert_eq!(json!([waiting["id"], waiting["title"], waiting["assignees"]]), json!([null, "Tides", ["dana"]]));
+    assert_eq!(json!([waiting["id"], waiting["title"], waiting["assignees"]]), json!([null, "Tides @dana", ["dana"]]));
     assert_eq!(json!([done["id"], done["closed"]]), json!(["k3x9ab", true]));
     assert_eq!(folder.run(&["cards", "--json", "kanban.md"]).json(), boards);
-    folder.run(&["cards"]).succeeded().said(&["[ ] Tides", "@dana"]);
+    folder.run(&["cards"]).succeeded().said(&["[ ] Tides @dana"]);
 
     let roster = folder.run(&["agents", "--json"]).succeeded().json();
     assert_eq!([each(&roster["agents"], "id"), each(&roster["agents"], "prompt")], [["Writer"], ["Writes drafts."]]);
