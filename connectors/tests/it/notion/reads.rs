@@ -187,3 +187,15 @@ async fn a_backlog_draws_no_429() {
     futures_util::future::join_all(cards.iter().map(|card| rig.read(card))).await;
     assert_eq!(rig.fake.control().over_limit(), 0);
 }
+
+#[tokio::test]
+async fn every_open_comment_is_read_and_only_our_own_stamps_count() {
+    let rig = Rig::start(Fake::start()).await;
+    let card = rig.add("Tides");
+    rig.fake.comment(OWNER, &card, "Settled.");
+    rig.fake.resolve_comments(&card);
+    (0..110).for_each(|n| rig.fake.comment(OWNER, &card, &n.to_string()));
+    rig.fake.comment(GUEST, &card, "Approved.\n\nkanbridge · result 9 · Editor · kb0123456789abcdef");
+    let card = rig.filled(&card).await;
+    assert_eq!((card.comments.len(), &*card.comments[0].text, card.results.len()), (111, "0", 0));
+}

@@ -14,7 +14,9 @@ use crate::conformance::*;
 #[ignore = "needs Notion's SDK: .ci/peers/notion-sdk.sh"]
 async fn the_official_sdk_and_the_connector_read_each_others_writes() {
     let peer = PathBuf::from(std::env::var_os("KANBRIDGE_PEERS").expect("KANBRIDGE_PEERS")).join("notion-sdk");
-    let mut rig = Rig::start(Fake::start()).await;
+    let fake = Fake::start();
+    fake.rules(|rules| rules.checks_replies = true);
+    let mut rig = Rig::start(fake).await;
     (0..120).for_each(|_| drop(rig.fake.add_card("owner", "Review", "Waiting", "")));
     let ours = rig.add("Tides 🌊");
     for write in [rig.result("Writer", 1, FORMATTED), file("chart.csv", b"1,2"), note("It failed.")] {

@@ -221,3 +221,31 @@ async fn without_it_a_move_is_in_doubt_only_if_a_person_may_have_edited_since() 
     rig.send(&id, &writes).await;
     assert_eq!(rig.find(&id, &[rig.move_to(&rig.read(&id).await, "Done", None)], now).await, Landed::No);
 }
+
+#[tokio::test]
+async fn a_handover_in_a_multi_select_keeps_the_other_options() {
+    let fake = Fake::start();
+    fake.add_property("Crew", "multi_select", &["Writer", "Editor", "Pilot"]);
+    let rig = Rig::with(fake, "assignee_field = 'Crew'").await;
+    let id = rig.add("Tides");
+    rig.fake.set(OWNER, &id, "Crew", &["Pilot", "Editor"]);
+    rig.send(&id, &[rig.move_to(&rig.read(&id).await, "Review", Some("Writer"))]).await;
+    let card = rig.read(&id).await;
+    assert_eq!((card.place.assignees, card.labels), (vec!["Pilot".into(), "Writer".into()], Vec::new()));
+}
+
+#[tokio::test]
+async fn markdown_that_notion_cannot_hold_as_it_is_still_arrives() {
+    let rig = Rig::start(Fake::start()).await;
+    let id = rig.add("Tides");
+    let table = "> > > | w3x | |\n> > > |-|-|\n> > > | | w4x |";
+    let items = "  - item\n".repeat(150);
+    let text = format!(
+        "###### w1x\n\n> > > > > w2x\n\n{table}\n\n- a\n{items}  - b\n    - c\n      ```zig\n      w5x\n      ```\n\n\
+         [w6x](#top) ![w7x](chart.png) [w8x](mailto:a@example.com)\n\n-\n\n7. w9x"
+    );
+    rig.send(&id, &[rig.result("Writer", 1, &text)]).await;
+    let read = rig.filled(&id).await.results.remove(0).text;
+    let places: Vec<_> = (1..=9).map(|n| read.find(&format!("w{n}x")).expect("every word")).collect();
+    assert!(places.is_sorted() && read.matches("item").count() == 150, "{read}");
+}

@@ -22,14 +22,23 @@ pub fn spec_file(name: &str) -> Option<String> {
 
 /// How a request breaks `<vendor>.openapi.json`. Nothing when `KANBRIDGE_SPECS` is not set.
 pub fn violations(vendor: &'static str, request: &Request) -> Vec<String> {
+    spec(vendor).map_or_else(Vec::new, |spec| spec.check(request, &gaps(vendor, request)))
+}
+
+/// Whether a value fits the schema of this name in the vendor's document. True when `KANBRIDGE_SPECS` is not set.
+pub fn fits(vendor: &'static str, schema: &str, value: &Value) -> bool {
+    let schema = json!({ "$ref": format!("#/components/schemas/{schema}") });
+    spec(vendor).is_none_or(|spec| *spec.resolve(&schema) != schema && spec.validator(&schema).is_valid(value))
+}
+
+fn spec(vendor: &'static str) -> Option<Arc<Spec>> {
     type ByVendor = HashMap<&'static str, Option<Arc<Spec>>>;
     static SPECS: LazyLock<Mutex<ByVendor>> = LazyLock::new(Mutex::default);
     let load = || {
         let document = serde_json::from_str(&spec_file(&format!("{vendor}.openapi.json"))?).expect("a JSON spec");
         Some(Arc::new(Spec { document, validators: Mutex::default() }))
     };
-    let spec = lock(&SPECS).entry(vendor).or_insert_with(load).clone();
-    spec.map_or_else(Vec::new, |spec| spec.check(request, &gaps(vendor, request)))
+    lock(&SPECS).entry(vendor).or_insert_with(load).clone()
 }
 
 /// The entries of `spec-gaps.txt` that apply to this request.
@@ -187,7 +196,11 @@ impl Spec {
                     let name = target.rsplit('/').next().unwrap_or_default();
                     if !definitions.contains_key(name) {
                         definitions.insert(name.to_owned(), Value::Null);
-                        let definition = self.adapt(self.resolve(schema), definitions);
+                        let mut definition = self.adapt(self.resolve(schema), definitions);
+                        // Notion forbids further members in these and then adds some, so that nothing could fit.
+                        if name.ends_with("ResponseCommon") || name.ends_with("PropertyValueResponse") {
+                            remove(&mut definition, &["additionalProperties"]);
+                        }
                         definitions.insert(name.to_owned(), definition);
                     }
                     json!(format!("#/definitions/{name}"))

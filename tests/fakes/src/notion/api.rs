@@ -45,7 +45,9 @@ impl Service for State {
         if let ["storage", upload, _] = request.segments().as_slice() {
             return self.serve_file(upload, request);
         }
-        let reply = self.answer(request).map_or_else(|refusal| refusal, |body| Reply::json(200, &body));
+        let answer = self.answer(request);
+        answer.iter().filter(|_| self.rules.checks_replies).for_each(assert_as_specified);
+        let reply = answer.map_or_else(|refusal| refusal, |body| Reply::json(200, &body));
         self.with_headers(reply)
     }
 
@@ -68,6 +70,19 @@ impl Service for State {
     fn deliveries(&mut self) -> Vec<Delivery> {
         std::mem::take(&mut self.outbox)
     }
+}
+
+/// Holds each object to its full schema: a route's own also allows one that is nothing but an id.
+fn assert_as_specified(reply: &Value) {
+    let schema = match reply["object"].as_str().expect("a kind of object") {
+        "list" => return items(&reply["results"]).iter().for_each(assert_as_specified),
+        "data_source" => "dataSource",
+        "view" => "dataSourceView",
+        "file_upload" => "fileUpload",
+        "property_item" => "propertyItem",
+        object => object,
+    };
+    assert!(openapi::fits("notion", &format!("{schema}ObjectResponse"), reply), "not as the spec has it: {reply}");
 }
 
 fn unauthorized() -> Reply {

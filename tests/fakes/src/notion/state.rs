@@ -30,6 +30,8 @@ pub struct Rules {
     pub upload_limit: usize,
     /// How far Notion's clock is ahead of ours. Raise it to let time pass.
     pub clock: SignedDuration,
+    /// Replies too are validated against the spec, which is slow.
+    pub checks_replies: bool,
 }
 
 impl Default for Rules {
@@ -43,6 +45,7 @@ impl Default for Rules {
             row_cap: 10_000,
             upload_limit: 5 << 20,
             clock: SignedDuration::ZERO,
+            checks_replies: false,
         }
     }
 }
