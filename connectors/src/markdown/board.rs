@@ -10,14 +10,16 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::document::{Document, Spot};
+use super::git::{self, Home, Remote, WorkTree};
+use super::identity::Known;
 use super::keeper::{Keeper, Task, View};
 use super::link::Link;
 use super::watch::Watch;
-use super::{edit, nested};
+use super::{Settings, edit, nested};
 use crate::hosted::{self, lock};
 use crate::{
-    Board, Card, CardId, EarlierResult, Error, Finding, Hint, Landed, Level, Listed, Listing, Needs, Output, Poll,
-    PollRequest, Result, Traits, WithMove, Write,
+    Board, Card, CardId, Context, Delivery, EarlierResult, Error, Finding, Hint, Landed, Level, Listed, Listing, Needs,
+    Output, Poll, PollRequest, Result, SecretEnv, Secrets, Traits, Verdict, WithMove, Write,
 };
 
 /// Lets the events of one save arrive together.
@@ -26,15 +28,39 @@ const EVENT_PAUSE: Duration = Duration::from_millis(3);
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct MarkdownBoard {
-    path: PathBuf,
+    /// The file to watch. A remote has none.
+    local: Option<PathBuf>,
+    plain: bool,
+    webhook_secret: Option<SecretEnv>,
+    secrets: Arc<dyn Secrets>,
     keeper: Keeper,
     watch: Watch,
     failing: AtomicBool,
 }
 
 impl MarkdownBoard {
-    pub fn new(path: PathBuf) -> Self {
-        Self { keeper: Keeper::start(path.clone()), path, watch: Watch::default(), failing: AtomicBool::new(false) }
+    pub fn new(settings: &Settings, context: Context) -> Result<Self> {
+        let path = context.config_dir.join(&settings.path);
+        let (home, local) = match (&settings.git_remote, settings.git_branch.as_deref()) {
+            (Some(remote), branch) => (Home::Remote(Remote::new(remote, branch, &settings.path, &context)?), None),
+            (None, Some(_)) => return Err(Error::board("`git_branch` goes with `git_remote`; set that, or remove it")),
+            (None, None) if settings.git_commit => (Home::WorkTree(WorkTree::new(path.clone())), Some(path)),
+            (None, None) => (Home::Plain(path.clone()), Some(path)),
+        };
+        let watch = Watch::default();
+        Ok(Self {
+            plain: matches!(home, Home::Plain(_)),
+            keeper: Keeper::start(home, local.is_none().then(|| settings.path.clone()), watch.events.clone()),
+            local,
+            webhook_secret: settings.webhook_secret_env.clone(),
+            secrets: context.secrets,
+            watch,
+            failing: AtomicBool::new(false),
+        })
+    }
+
+    async fn glance(&self) -> Result<View> {
+        self.keeper.ask(Task::Glance).await
     }
 
     async fn look(&self) -> Result<View> {
@@ -43,7 +69,15 @@ impl MarkdownBoard {
 
     /// Gives an id to each open card at a route.
     async fn name_cards(&self, request: PollRequest<'_>) -> Result<Arc<Document>> {
-        let document = self.keeper.ask(Task::Poll(request.known.to_vec())).await?.document;
+        let mut known = Known::default();
+        if !request.known.is_empty() {
+            let columns = self.keeper.ask(Task::Begin).await?.document.columns().into_iter();
+            known = Known {
+                cards: request.known.to_vec(),
+                watched: columns.filter(request.watched).map(|it| it.id).collect(),
+            };
+        }
+        let document = self.keeper.ask(Task::Poll(known)).await?.document;
         let unnamed =
             document.cards().filter(|(spot, entry)| entry.id.is_none() && is_routed(&document, *spot, request));
         let places: HashSet<_> = unnamed.map(|(spot, _)| document.place(spot)).collect();
@@ -95,12 +129,14 @@ impl Board for MarkdownBoard {
             marks: false,
             write_deadline: Duration::ZERO,
             settle: Duration::ZERO,
-            poll: Duration::from_secs(2),
+            poll: Duration::from_secs(if self.local.is_some() { 2 } else { 15 }),
         }
     }
 
     async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
-        self.watch.follow(&self.path);
+        if let Some(path) = &self.local {
+            self.watch.follow(path);
+        }
         let document = self.name_cards(request).await;
         self.failing.store(document.is_err(), Ordering::Relaxed);
         let document = document?;
@@ -109,12 +145,15 @@ impl Board for MarkdownBoard {
     }
 
     async fn changed(&self) {
+        if self.local.is_none() {
+            return self.watch.event().await;
+        }
         if self.failing.load(Ordering::Relaxed) {
             let _ = tokio::time::timeout(RECHECK, self.watch.event()).await;
             return;
         }
         // Our own writes cause events too, and are no news.
-        while self.look().await.is_ok() && !lock(&self.keeper.news).saved {
+        while self.glance().await.is_ok() && !lock(&self.keeper.news).saved {
             self.watch.event().await;
             tokio::time::sleep(EVENT_PAUSE).await;
         }
@@ -130,7 +169,7 @@ impl Board for MarkdownBoard {
         if card.results.is_empty() {
             return Ok(card);
         }
-        let View { document, results } = self.look().await?;
+        let View { document, results } = self.glance().await?;
         let by_position =
             || Some(Spot { lane: document.lane(&card.place.column)?, slot: card.position.try_into().ok()? });
         let spot = if card.id.as_str().is_empty() { by_position() } else { document.spot(&card.id) };
@@ -145,12 +184,14 @@ impl Board for MarkdownBoard {
     }
 
     async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()> {
-        let View { document, results } = self.look().await?;
-        edit::check(&document, id, writes)?;
-        drop(document);
-        // Files first, so that no link ever leads nowhere.
-        let (card, files) = (id.clone(), writes.to_vec());
-        blocking(move || results.store(&card, &files)).await?;
+        // The keeper would store the files too, but one card after another. In git, it must be the only writer.
+        if self.plain {
+            let View { document, results } = self.glance().await?;
+            edit::check(&document, id, writes)?;
+            drop(document);
+            let (card, files) = (id.clone(), writes.to_vec());
+            blocking(move || results.store(&card, &files)).await?;
+        }
         self.keeper.ask(Task::Write(id.clone(), writes.to_vec())).await.map(drop)
     }
 
@@ -166,9 +207,17 @@ impl Board for MarkdownBoard {
     }
 
     async fn check(&self, needs: &Needs, _fix: bool) -> Vec<Finding> {
-        match self.look().await {
+        let mut findings = match self.look().await {
             Ok(view) => hosted::column_findings(needs, &view.document.columns(), "column", "Add a heading for it."),
             Err(error) => vec![Finding::new(Level::Error, error.message)],
-        }
+        };
+        let unset = self.webhook_secret.as_ref().and_then(|name| self.secrets.get(name).err());
+        findings.extend(unset.map(|error| Finding::new(Level::Error, error.to_string())));
+        findings
+    }
+
+    fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
+        let Some(name) = &self.webhook_secret else { return Verdict::Disabled };
+        self.secrets.get(name).map_or(Verdict::Unauthorized, |secret| git::verdict(&secret, delivery))
     }
 }

@@ -1,11 +1,13 @@
 //! Applies writes to a document, and finds them in it again.
 
 use super::document::{Document, Spot};
-use super::entry::Entry;
+use super::entry::{Entry, title_key};
 use super::link::Link;
 use super::nested::{self, Meaning};
 use super::syntax::escape;
 use crate::{CardId, Change, Error, Landed, Move, Result, Write, fold_name};
+
+const LONGEST_QUOTE: usize = 50;
 
 /// Changes nothing unless all of the writes can be made. `folder` is the name of the folder of results.
 pub fn apply(document: &mut Document, id: &CardId, writes: &[Write], folder: &str) -> Result<()> {
@@ -48,6 +50,29 @@ pub fn check<'a>(document: &Document, id: &CardId, writes: &'a [Write]) -> Resul
     }
     let missing = || Error::permanent(format!("the board no longer has the column `{}`; add it again", step.to));
     Ok((spot, Some((step, document.lane(&step.to).ok_or_else(missing)?))))
+}
+
+/// What the writes will do, in a line for a commit message. It fails where [`apply`] would.
+pub fn summary(document: &Document, id: &CardId, writes: &[Write]) -> Result<String> {
+    let (spot, step) = check(document, id, writes)?;
+    let title = quoted_title(document, spot);
+    let result = writes.iter().rev().find_map(|write| match &write.change {
+        Change::Result { agent, .. } => Some(format!("{}'s result", escape(agent))),
+        _ => None,
+    });
+    let column = step.filter(|(_, lane)| *lane != spot.lane).map(|(_, lane)| &document.lanes[lane].column.name);
+    Ok(match (column, result) {
+        (Some(column), Some(result)) => format!("Move {title} to {column} with {result}"),
+        (Some(column), None) => format!("Move {title} to {column}"),
+        (None, Some(result)) => format!("Add {result} to {title}"),
+        (None, None) => format!("Update {title}"),
+    })
+}
+
+/// Without `@` and `#`, by which a commit message would notify a user or close an issue.
+pub fn quoted_title(document: &Document, spot: Spot) -> String {
+    let title = title_key(&document.entry(spot).title()).replace(['@', '#'], "").replace("://", " ");
+    format!("\"{}\"", title.chars().filter(|c| !c.is_control()).take(LONGEST_QUOTE).collect::<String>())
 }
 
 /// The writes went in one step, so their lines tell whether the move did too, wherever the card is now.

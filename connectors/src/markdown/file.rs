@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{Access, CWD, RenameFlags};
 use rustix::io::Errno;
 
+use super::late::{Displaced, LateSaves};
 use crate::{Error, Result};
 
 pub const LARGEST_BOARD: usize = 32 << 20;
@@ -74,7 +75,7 @@ pub fn read(path: &Path) -> Result<Saved> {
 }
 
 /// Puts `new` in place of `old`. `None` when the file has been saved since, in which case that save stands.
-pub fn replace(path: &Path, old: &Saved, new: &str) -> io::Result<Option<Stamp>> {
+pub fn replace(path: &Path, old: &Saved, new: &str, late: &mut LateSaves) -> io::Result<Option<Stamp>> {
     let path = &fs::canonicalize(path)?;
     // A rename would get past a file that was made read-only on purpose.
     rustix::fs::access(path, Access::WRITE_OK)?;
@@ -85,13 +86,16 @@ pub fn replace(path: &Path, old: &Saved, new: &str) -> io::Result<Option<Stamp>>
     }
     let exchange = || rustix::fs::renameat_with(CWD, &spare.0, CWD, path, RenameFlags::EXCHANGE);
     match exchange() {
-        Ok(()) if holds(&spare.0, old.stamp, &old.text) => {}
+        Ok(()) if holds(&spare.0, old.stamp, &old.text) => late.watch(Displaced::open(&spare.0, old.stamp, &old.text)?),
         Ok(()) => {
             exchange()?;
-            if !holds(&spare.0, ours, new) {
+            let withdrawn = Displaced::open(&spare.0, ours, new)?;
+            if holds(&spare.0, ours, new) || withdrawn.was_appended_to() {
+                late.watch(withdrawn);
+            } else {
                 // Saved again between the two exchanges. The later save stands, and the earlier one is kept.
                 exchange()?;
-                keep(path, &spare.0)?;
+                fs::rename(&spare.0, copy_name(path))?;
             }
             return Ok(None);
         }
@@ -114,10 +118,11 @@ fn holds(path: &Path, stamp: Stamp, text: &str) -> bool {
         && bytes == text.as_bytes()
 }
 
-fn keep(board: &Path, displaced: &Path) -> io::Result<()> {
-    let kept = board.with_added_extension(format!("saved-{}", jiff::Timestamp::now().as_millisecond()));
-    tracing::warn!("two saves of {} crossed; the earlier one is kept as {}", board.display(), kept.display());
-    fs::rename(displaced, kept)
+/// Where to keep a save that another has crossed. It tells the person.
+pub fn copy_name(board: &Path) -> PathBuf {
+    let kept = board.with_added_extension(format!("saved-{}", jiff::Timestamp::now().as_microsecond()));
+    tracing::warn!("two saves of {} crossed; one of them is kept as {}", board.display(), kept.display());
+    kept
 }
 
 /// The next version of the board, on disk under a hidden name. The name is fixed, so crashes leave at most one.

@@ -4,25 +4,35 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::document::{Document, Spot};
 use super::entry::title_key;
-use crate::CardId;
+use crate::{CardId, ColumnId};
 
 const ID_LETTERS: &[u8] = b"abcdefghijkmnpqrstuvwxyz23456789";
 const ID_LENGTH: usize = 6;
 
-/// Mends the ids in a newly saved document, and gives those that it restored. `known` adds to the cards of `before`.
-pub fn reconcile(document: &mut Document, before: &Document, known: &[(CardId, String)]) -> Vec<CardId> {
-    let copies = find_copies(document, before, known);
+/// What the daemon remembers from before a restart.
+#[derive(Default)]
+pub struct Known {
+    /// With their titles.
+    pub cards: Vec<(CardId, String)>,
+    /// The columns with a route. Among cards with the same title, one there is likelier to be ours.
+    pub watched: HashSet<ColumnId>,
+}
+
+/// Mends the ids in a newly saved document, and gives those that it restored.
+pub fn reconcile(document: &mut Document, before: &Document, known: &Known) -> Vec<CardId> {
+    let copies = find_copies(document, before, &known.cards);
     let is_gone = |id: &CardId| document.spot(id).is_none() && !document.is_archived(id);
     let seen =
         before.cards().filter_map(|(_, entry)| Some((entry.id.as_ref().filter(|id| is_gone(id))?, entry.title())));
-    let told = known.iter().filter(|(id, _)| is_gone(id) && before.spot(id).is_none());
+    let told = known.cards.iter().filter(|(id, _)| is_gone(id));
     let mut vanished: HashMap<String, VecDeque<CardId>> = HashMap::new();
     for (id, title) in seen.chain(told.map(|(id, title)| (id, title.clone()))) {
         vanished.entry(title_key(&title)).or_default().push_back(id.clone());
     }
 
     let mut restored = Vec::new();
-    let newcomers = if vanished.is_empty() { Vec::new() } else { newcomers(document, before, &copies) };
+    let mut newcomers = if vanished.is_empty() { Vec::new() } else { newcomers(document, before, &copies) };
+    newcomers.sort_by_key(|(spot, _)| !known.watched.contains(&document.column(*spot).id));
     let mut unnamed = copies;
     for (spot, key) in newcomers {
         if let Some(id) = vanished.get_mut(&key).and_then(VecDeque::pop_front) {

@@ -2,28 +2,34 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::document::Document;
-use super::file::{self, LARGEST_BOARD, Saved, Stamp, problem};
+use super::edit;
+use super::git::{Home, Want};
+use super::identity::{self, Known};
 use super::results::Results;
-use super::{edit, identity, parse, partial};
+use super::source::{Source, Version};
 use crate::hosted::lock;
 use crate::{CardId, Error, Place, Result, Write};
 
 /// How often a write gives way to other saves before it fails as passing.
 const TRIES: usize = 20;
-/// An editor leaves the file missing or empty for a moment. That is waited out, not reported.
-const SAVE_TIME: Duration = Duration::from_millis(300);
-const SAVE_STEP: Duration = Duration::from_millis(5);
+const LATE_SAVE_CHECK: Duration = Duration::from_millis(25);
 
 pub enum Task {
+    /// The board as it is this moment.
     Look,
-    /// Starts to mend ids, which nothing does before a daemon polls. It brings the cards known from before a restart.
-    Poll(Vec<(CardId, String)>),
+    /// The same, except that a remote is not fetched.
+    Glance,
+    /// A look by a daemon that is about to make its first poll.
+    Begin,
+    /// Starts to mend ids, which nothing does before a daemon polls.
+    Poll(Known),
     /// Gives ids to the open cards at these places.
     Name(HashSet<Place>),
     Write(CardId, Vec<Write>),
@@ -53,19 +59,14 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(path: PathBuf) -> Self {
+    /// `wake` is notified of each save that a task comes upon.
+    pub fn start(home: Home, in_clone: Option<PathBuf>, wake: Arc<Notify>) -> Self {
         let (jobs, queue) = mpsc::channel();
         let news = Arc::<Mutex<News>>::default();
-        let state = State {
-            path,
-            news: news.clone(),
-            view: View::default(),
-            saved: None,
-            settled: false,
-            polled: false,
-            doubted: None,
-            failing: false,
-        };
+        let mut source = Source::default();
+        source.in_clone = in_clone;
+        let state =
+            State { home, source, news: news.clone(), wake, last: None, results: Arc::default(), polled: false };
         std::thread::spawn(move || state.serve(&queue));
         Self { jobs, news }
     }
@@ -78,139 +79,116 @@ impl Keeper {
 }
 
 struct State {
-    path: PathBuf,
+    home: Home,
+    source: Source,
     news: Arc<Mutex<News>>,
-    /// The last good version, and the file it stands for.
-    view: View,
-    saved: Option<Arc<Saved>>,
-    /// Whether the file's stamp alone tells that it is unchanged.
-    settled: bool,
+    wake: Arc<Notify>,
+    last: Option<Version>,
+    results: Arc<Results>,
     polled: bool,
-    /// A version that seems cut short, and when it was first seen.
-    doubted: Option<(Stamp, Instant)>,
-    failing: bool,
+}
+
+/// What one try at a batch has done to the document.
+#[derive(Default)]
+struct Effects {
+    changed: Vec<CardId>,
+    restored: Vec<CardId>,
+    /// For the commit message.
+    told: Vec<String>,
 }
 
 impl State {
     fn serve(mut self, queue: &mpsc::Receiver<Job>) {
-        while let Ok(first) = queue.recv() {
-            let (tasks, replies): (Vec<_>, Vec<_>) = std::iter::once(first).chain(queue.try_iter()).unzip();
-            let outcomes = (0..TRIES).find_map(|_| self.attempt(&tasks).transpose()).unwrap_or_else(|| {
-                Err(Error::passing(format!("{} is being saved too often to write to", self.path.display())))
-            });
-            let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); tasks.len()]);
-            for (reply, outcome) in replies.into_iter().zip(outcomes) {
-                let _ = reply.send(outcome.map(|()| self.view.clone()));
+        loop {
+            self.source.late.rescue(&self.source.path);
+            let wait = if self.source.late.is_empty() { Duration::MAX } else { LATE_SAVE_CHECK };
+            match queue.recv_timeout(wait) {
+                Ok(first) => self.answer(std::iter::once(first).chain(queue.try_iter())),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
             }
+        }
+    }
+
+    fn answer(&mut self, jobs: impl Iterator<Item = Job>) {
+        let (tasks, replies): (Vec<_>, Vec<_>) = jobs.unzip();
+        let outcomes = (0..TRIES).find_map(|_| self.attempt(&tasks).transpose()).unwrap_or_else(|| {
+            Err(Error::passing(format!("{} changes too often to be written to", self.source.name().display())))
+        });
+        let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); tasks.len()]);
+        let document = self.last.as_ref().map(|last| last.document.clone()).unwrap_or_default();
+        let view = View { document, results: self.results.clone() };
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            let _ = reply.send(outcome.map(|()| view.clone()));
         }
     }
 
     /// Each task's outcome. `None` if a save came between, which leaves everything as it was.
     fn attempt(&mut self, tasks: &[Task]) -> Result<Option<Vec<Result<()>>>> {
         let poll = tasks.iter().find_map(|task| if let Task::Poll(known) = task { Some(known) } else { None });
-        let first_poll = poll.filter(|_| !self.polled);
-        self.settled &= poll.is_none();
-        let (mut saved, fresh) = self.load_patiently()?;
-        let is_news = fresh.is_some() || first_poll.is_some();
-        if !is_news && tasks.iter().all(|task| matches!(task, Task::Look | Task::Poll(_))) {
-            self.saved = Some(saved);
-            lock(&self.news).saved &= poll.is_none();
-            return Ok(Some(vec![Ok(()); tasks.len()]));
+        let mending = self.polled || poll.is_some();
+        let daemon = mending || tasks.iter().any(|task| matches!(task, Task::Begin));
+        let fresh = tasks.iter().any(|task| matches!(task, Task::Look | Task::Poll(_)));
+        let path = self.home.prepare(Want { fresh, daemon })?;
+        let moved = std::mem::replace(&mut self.source.path, path) != self.source.path;
+        if poll.is_some() {
+            self.source.distrust_stamp();
+        }
+        let mut version = self.source.load(self.last.as_ref())?;
+        let before = self.last.as_ref().map(|last| last.document.clone()).unwrap_or_default();
+        let saved = !Arc::ptr_eq(&before, &version.document) || mending && !self.polled;
+        if saved || moved {
+            self.results = Arc::new(Results::beside(&self.source.path));
         }
 
-        let before = self.view.document.clone();
-        let mut document = fresh.unwrap_or_else(|| Document::clone(&before));
-        let (mut restored, mut changed) = (Vec::new(), Vec::new());
-        if is_news {
-            self.view.results = Arc::new(Results::beside(&self.path));
-            if self.polled || poll.is_some() {
-                restored = identity::reconcile(&mut document, &before, first_poll.map_or(&[], Vec::as_slice));
+        let (mut effects, mut outcomes) = (Effects::default(), vec![Ok(()); tasks.len()]);
+        if saved && mending || tasks.iter().any(|task| matches!(task, Task::Name(_) | Task::Write(..))) {
+            let mut document = Document::clone(&version.document);
+            if let Some(known) = poll.filter(|_| !self.polled) {
+                effects.restored = identity::reconcile(&mut document, &Document::default(), known);
+            } else if saved && mending {
+                effects.restored = identity::reconcile(&mut document, &before, &Known::default());
+                effects.changed = identity::changed(&before, &document);
             }
-            if self.polled {
-                changed = identity::changed(&before, &document);
-            }
-        }
-        let mut named = Vec::new();
-        let outcomes = tasks.iter().map(|task| self.perform(task, &mut document, &mut named)).collect();
-
-        let text = document.render();
-        if text != saved.text {
-            if text.len() > LARGEST_BOARD {
-                return Err(file::too_large(&self.path));
-            }
-            let unwritable = |error| {
-                problem(
-                    &self.path,
-                    format!("cannot be replaced: {error}; kanbridge needs to write to the file and its folder"),
-                )
-            };
-            let Some(stamp) = file::replace(&self.path, &saved, &text).map_err(unwritable)? else {
-                self.settled = false;
+            outcomes = tasks.iter().map(|task| self.perform(task, &mut document, &mut effects)).collect();
+            let Some(stored) = self.source.store(&version, document)? else { return Ok(None) };
+            let wrote = !Arc::ptr_eq(&stored.saved, &version.saved) || !effects.told.is_empty();
+            if wrote && !self.home.publish(effects.told)? {
                 return Ok(None);
-            };
-            (saved, self.settled) = (Arc::new(Saved { text, stamp }), false);
+            }
+            version = stored;
         }
-        (self.saved, self.view.document) = (Some(saved), Arc::new(document));
-        self.polled |= poll.is_some();
+
+        (self.last, self.polled) = (Some(version), mending);
         let mut news = lock(&self.news);
-        news.saved = (news.saved || is_news) && poll.is_none();
-        news.changed.extend(named);
-        news.changed.extend(changed.into_iter().chain(restored.iter().cloned()));
-        news.restored.extend(restored);
+        news.saved = (news.saved || saved) && poll.is_none();
+        news.changed.extend(effects.changed.into_iter().chain(effects.restored.iter().cloned()));
+        news.restored.extend(effects.restored);
+        if saved && news.saved {
+            self.wake.notify_one();
+        }
         Ok(Some(outcomes))
     }
 
-    fn perform(&self, task: &Task, document: &mut Document, named: &mut Vec<CardId>) -> Result<()> {
+    fn perform(&self, task: &Task, document: &mut Document, effects: &mut Effects) -> Result<()> {
         match task {
-            Task::Look | Task::Poll(_) => {}
+            Task::Look | Task::Glance | Task::Begin | Task::Poll(_) => {}
             Task::Name(places) => {
                 let unnamed = document.cards().filter(|(_, entry)| entry.id.is_none() && !entry.is_ticked());
                 let spots = unnamed.map(|(spot, _)| spot).filter(|spot| places.contains(&document.place(*spot)));
-                named.extend(spots.collect::<Vec<_>>().into_iter().map(|spot| identity::name(document, spot)));
+                for spot in spots.collect::<Vec<_>>() {
+                    effects.told.push(format!("Take up {}", edit::quoted_title(document, spot)));
+                    effects.changed.push(identity::name(document, spot));
+                }
             }
-            Task::Write(id, writes) => edit::apply(document, id, writes, &self.view.results.folder)?,
+            Task::Write(id, writes) => {
+                let summary = edit::summary(document, id, writes)?;
+                // Files first, so that no link ever leads nowhere.
+                self.results.store(id, writes)?;
+                edit::apply(document, id, writes, &self.results.folder)?;
+                effects.told.push(summary);
+            }
         }
         Ok(())
-    }
-
-    fn load_patiently(&mut self) -> Result<(Arc<Saved>, Option<Document>)> {
-        let start = Instant::now();
-        loop {
-            let loaded = self.load();
-            if loaded.is_ok() || self.failing || self.saved.is_none() || start.elapsed() > SAVE_TIME {
-                self.failing = loaded.is_err();
-                return loaded;
-            }
-            std::thread::sleep(SAVE_STEP);
-        }
-    }
-
-    /// The file as it is now, and its document if that is not the one we have.
-    fn load(&mut self) -> Result<(Arc<Saved>, Option<Document>)> {
-        let stamp = Stamp::at(&self.path);
-        if let Some(saved) = self.saved.as_ref().filter(|saved| self.settled && Some(saved.stamp) == stamp) {
-            return Ok((saved.clone(), None));
-        }
-        self.settled = false;
-        let saved = Arc::new(file::read(&self.path)?);
-        let old_text = self.saved.as_ref().map(|old| old.text.as_str());
-        if old_text == Some(&saved.text) {
-            self.settled = stamp == Some(saved.stamp) && saved.stamp.is_settled();
-            return Ok((saved, None));
-        }
-        let document = parse::parse(&saved.text).map_err(|flaw| {
-            let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
-            Error::board(format!("{}{line}: {}", self.path.display(), flaw.message))
-        })?;
-        let doubt = partial::doubt(old_text.unwrap_or_default(), &self.view.document, &saved.text, &document);
-        let since = self.doubted.filter(|(stamp, _)| *stamp == saved.stamp).map_or_else(Instant::now, |(_, at)| at);
-        self.doubted = Some((saved.stamp, since));
-        if doubt.is_some_and(|doubt| since.elapsed() < doubt) || Stamp::at(&self.path) != Some(saved.stamp) {
-            return Err(problem(
-                &self.path,
-                "the file seems to be only partly saved, as its end is missing; save it again",
-            ));
-        }
-        Ok((saved, Some(document)))
     }
 }

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | Read the file | `syntax` (lines), `blocks`, `layout` (which headings are columns), `parse`, `words` |
 //! | Read or change a card | `document`, `entry` (its title line), `nested` (the lines below), `link`, `edit` |
-//! | Share the file with people | `keeper`, `file` (the exchange), `partial`, `identity`, `watch` |
+//! | Share the file with people | `keeper`, `source`, `file` (the exchange), `late`, `partial`, `identity`, `watch` |
+//! | Commit, fetch and push | `git` |
 
 mod blocks;
 mod board;
@@ -12,14 +13,17 @@ mod document;
 mod edit;
 mod entry;
 mod file;
+mod git;
 mod identity;
 mod keeper;
+mod late;
 mod layout;
 mod link;
 mod nested;
 mod parse;
 mod partial;
 mod results;
+mod source;
 mod syntax;
 mod watch;
 mod words;
@@ -27,13 +31,18 @@ mod words;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Board, Context, Discovery, Pasted, Result};
+use crate::{Board, Context, Discovery, Pasted, Result, SecretEnv};
 
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     #[serde(default = "default_path")]
     pub path: PathBuf,
+    #[serde(default)]
+    pub git_commit: bool,
+    pub git_remote: Option<String>,
+    pub git_branch: Option<String>,
+    pub webhook_secret_env: Option<SecretEnv>,
 }
 
 fn default_path() -> PathBuf {
@@ -41,7 +50,7 @@ fn default_path() -> PathBuf {
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
-    Ok(Arc::new(board::MarkdownBoard::new(context.config_dir.join(&settings.path))))
+    Ok(Arc::new(board::MarkdownBoard::new(settings, context)?))
 }
 
 pub(crate) async fn discover(_pasted: &Pasted<'_>) -> Result<Option<Discovery>> {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::document::Document;
+use super::source::Version;
 
 /// How long a file that seems to be cut short must stay as it is before we believe it.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// How long to doubt a new version of the file. `None` if it looks whole.
-pub fn doubt(old_text: &str, old: &Document, new_text: &str, new: &Document) -> Option<Duration> {
-    let ids = |document: &Document| document.columns().into_iter().map(|column| column.id).collect::<Vec<_>>();
+pub fn doubt(old: &Version, new: &Version) -> Option<Duration> {
+    let (old_text, new_text) = (&old.saved.text, &new.saved.text);
+    let ids = |version: &Version| version.document.columns().into_iter().map(|column| column.id).collect::<Vec<_>>();
     let (old_ids, new_ids) = (ids(old), ids(new));
     // The last heading may itself be cut.
     let (last, whole) = new_ids.split_last()?;

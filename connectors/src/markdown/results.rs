@@ -1,8 +1,7 @@
 //! The folder beside the board that holds results and attachments.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write as _};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::file::{LARGEST_BOARD, problem};
@@ -12,7 +11,7 @@ use crate::{CardId, Error, Result, Write};
 #[derive(Clone, Debug, Default)]
 pub struct Results {
     /// Where the board's file really is, since links start there.
-    dir: PathBuf,
+    pub dir: PathBuf,
     /// `kanban.out` for `kanban.md`.
     pub folder: String,
 }
@@ -65,9 +64,11 @@ fn store(path: &Path, bytes: &[u8], resend: bool) -> io::Result<()> {
         fs::rename(path, path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_millisecond())))?;
     }
     fs::create_dir_all(dir)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(dir)?;
+    // A crash leaves this name behind, and the resend takes it up again.
+    let part = dir.join(".part");
+    let _ = fs::remove_file(&part);
+    let mut file = File::create_new(&part)?;
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    file.sync_all()?;
+    fs::rename(part, path)
 }

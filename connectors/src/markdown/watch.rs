@@ -12,7 +12,7 @@ use crate::hosted::lock;
 
 #[derive(Default)]
 pub struct Watch {
-    events: Arc<Notify>,
+    pub events: Arc<Notify>,
     watching: Mutex<Option<(Vec<Target>, RecommendedWatcher)>>,
 }
 

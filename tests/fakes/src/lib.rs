@@ -4,6 +4,7 @@ pub mod hermes;
 pub mod jira;
 pub mod kit;
 pub mod linear;
+pub mod markdown;
 pub mod model;
 pub mod notion;
 pub mod trello;

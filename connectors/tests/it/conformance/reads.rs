@@ -15,6 +15,8 @@ pub async fn a_sweep_lists_the_columns_and_every_routed_card(fake: impl FakeBoar
         assert_eq!(rig.columns.iter().map(|column| &column.name).collect::<Vec<_>>(), COLUMNS);
         for (n, card) in cards.iter().enumerate() {
             let listed = hints.iter().find(|hint| hint.card.as_str() == card).and_then(|hint| hint.listed.clone());
+            // In a Markdown file the assignee is typed as part of the title.
+            let listed = listed.map(|it| Listed { title: it.title.replace(" @Writer", ""), ..it });
             let assignees = Vec::from_iter((n == 1).then(|| "Writer".to_owned()));
             let place = Place { column: rig.column(ROUTED[n % 3]), assignees };
             assert_eq!(listed, Some(Listed { title: format!("Card {n}"), place }));

@@ -1,0 +1,67 @@
+//! Keeps the board in git, through the `git` program so that people's own credentials work. See `docs/git.md`.
+
+mod remote;
+mod run;
+mod webhook;
+mod work_tree;
+
+use std::path::PathBuf;
+
+pub use remote::Remote;
+pub use webhook::verdict;
+pub use work_tree::WorkTree;
+
+use crate::Result;
+
+/// In the body of a commit message.
+const MOST_LISTED: usize = 100;
+
+/// Where the board's file lives, and what has to happen before it is read and after it is written.
+pub enum Home {
+    Plain(PathBuf),
+    WorkTree(WorkTree),
+    Remote(Remote),
+}
+
+/// What a batch of tasks needs of the file.
+#[derive(Clone, Copy, Default)]
+pub struct Want {
+    /// As it is this moment, even if that takes a fetch.
+    pub fresh: bool,
+    /// A daemon is asking, so the state folder may be used and commits may be made.
+    pub daemon: bool,
+}
+
+impl Home {
+    /// The file, ready to be read.
+    pub fn prepare(&mut self, want: Want) -> Result<PathBuf> {
+        match self {
+            Self::Plain(path) => Ok(path.clone()),
+            Self::WorkTree(tree) => tree.prepare(want),
+            Self::Remote(remote) => remote.prepare(want),
+        }
+    }
+
+    /// Records changes, each told in a line. `false` if someone else's came first, and ours are to be made again.
+    pub fn publish(&mut self, changes: Vec<String>) -> Result<bool> {
+        match self {
+            Self::Plain(_) => Ok(true),
+            Self::WorkTree(tree) => {
+                tree.commit(changes);
+                Ok(true)
+            }
+            Self::Remote(remote) => remote.push(&changes),
+        }
+    }
+}
+
+fn message(changes: &[String]) -> String {
+    match changes {
+        [] => "kanbridge: Update the board".to_owned(),
+        [one] => format!("kanbridge: {one}"),
+        _ => {
+            let listed = changes[..changes.len().min(MOST_LISTED)].join("\n- ");
+            format!("kanbridge: Make {} changes to the board\n\n- {listed}", changes.len())
+        }
+    }
+}

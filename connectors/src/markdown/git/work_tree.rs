@@ -1,0 +1,96 @@
+//! `git_commit`: commits the board and its results in a person's own work tree.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::super::file::problem;
+use super::super::results::Results;
+use super::run::{self, Outcome, git};
+use super::{Want, message};
+use crate::Result;
+
+/// What git keeps while an operation waits for the person. The board then shows a passing state.
+const UNDER_WAY: [(&str, &str); 5] = [
+    ("MERGE_HEAD", "merge"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+/// An editor's `git status` holds the index for a moment.
+const LOCK_TRIES: usize = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct WorkTree {
+    board: PathBuf,
+    git_dir: Option<PathBuf>,
+    started: bool,
+    /// Changes that are on disk but not yet in a commit, and why.
+    uncommitted: Vec<String>,
+    obstacle: Option<String>,
+}
+
+impl WorkTree {
+    pub fn new(board: PathBuf) -> Self {
+        Self { board, git_dir: None, started: false, uncommitted: Vec::new(), obstacle: None }
+    }
+
+    pub fn prepare(&mut self, want: Want) -> Result<PathBuf> {
+        let git_dir = match self.git_dir.take().filter(|dir| dir.exists()) {
+            Some(dir) => dir,
+            None => git(&Results::beside(&self.board).dir, ["rev-parse", "--absolute-git-dir"])
+                .map_err(|why| problem(&self.board, format!("`git_commit` needs a git work tree here: {why}")))?
+                .into(),
+        };
+        let git_dir = self.git_dir.insert(git_dir);
+        if let Some((_, operation)) = UNDER_WAY.iter().find(|(name, _)| git_dir.join(name).exists()) {
+            return Err(problem(&self.board, format!("waiting until the git {operation} is finished or aborted")));
+        }
+        if std::fs::read(git_dir.join("HEAD")).is_ok_and(|head| !head.starts_with(b"ref:")) {
+            return Err(problem(&self.board, "git's HEAD is detached; waiting until a branch is checked out"));
+        }
+        if want.daemon && !std::mem::replace(&mut self.started, true) && self.has_loose_results() {
+            self.uncommitted.push("Add results".to_owned());
+        }
+        if want.fresh && !self.uncommitted.is_empty() {
+            self.commit(Vec::new());
+        }
+        Ok(self.board.clone())
+    }
+
+    /// As a crash between a write and its commit leaves them.
+    fn has_loose_results(&self) -> bool {
+        let Results { dir, folder } = Results::beside(&self.board);
+        git(&dir, ["ls-files", "--others", "--exclude-standard", "--", &folder]).is_ok_and(|files| !files.is_empty())
+    }
+
+    /// The writes have landed whatever git says, so a commit that fails is only tried again later.
+    pub fn commit(&mut self, changes: Vec<String>) {
+        self.uncommitted.extend(changes);
+        let mut outcome = self.try_commit();
+        for _ in 0..if self.obstacle.is_none() { LOCK_TRIES } else { 0 } {
+            if outcome.as_ref().is_err_and(|why| why.contains(".lock")) {
+                std::thread::sleep(LOCK_PAUSE);
+                outcome = self.try_commit();
+            }
+        }
+        match &outcome {
+            Ok(_) => self.uncommitted.clear(),
+            Err(why) if self.obstacle.as_ref() == Some(why) => {}
+            Err(why) => tracing::warn!("{} is written but not yet committed: {why}", self.board.display()),
+        }
+        self.obstacle = outcome.err();
+    }
+
+    fn try_commit(&self) -> Outcome<bool> {
+        let Results { dir, folder } = Results::beside(&self.board);
+        let board = self.board.canonicalize().map_err(|error| error.to_string())?;
+        let file = board.file_name().unwrap_or_default().to_string_lossy();
+        let paths: Vec<&str> = [&*file, &folder].into_iter().filter(|path| is_wanted(&dir, path)).collect();
+        run::commit(&dir, &paths, &message(&self.uncommitted))
+    }
+}
+
+fn is_wanted(dir: &Path, path: &str) -> bool {
+    dir.join(path).exists() && git(dir, ["check-ignore", "--quiet", "--", path]).is_err()
+}

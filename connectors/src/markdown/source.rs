@@ -1,0 +1,104 @@
+//! The board's file as last read or written, and the judgement whether a new version can be believed.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::document::Document;
+use super::file::{self, LARGEST_BOARD, Saved, Stamp, problem};
+use super::late::LateSaves;
+use super::{parse, partial};
+use crate::{Error, Result};
+
+/// An editor leaves the file missing or short for a moment. That is waited out, not reported.
+const SAVE_TIME: Duration = Duration::from_millis(300);
+const SAVE_STEP: Duration = Duration::from_millis(5);
+
+/// A good version of the board.
+#[derive(Clone)]
+pub struct Version {
+    pub saved: Arc<Saved>,
+    pub document: Arc<Document>,
+}
+
+#[derive(Default)]
+pub struct Source {
+    pub path: PathBuf,
+    /// What messages call the file, if not by its path. Only git saves such a file, and always whole.
+    pub in_clone: Option<PathBuf>,
+    /// A stamp that vouches for the file's content.
+    settled: Option<Stamp>,
+    /// A version that seems cut short, and when it was first seen.
+    doubted: Option<(Stamp, Instant)>,
+    failing: bool,
+    pub late: LateSaves,
+}
+
+impl Source {
+    /// The file as it is now. It shares the document of `last` if the text is the same.
+    pub fn load(&mut self, last: Option<&Version>) -> Result<Version> {
+        let start = Instant::now();
+        loop {
+            let loaded = self.load_once(last);
+            if loaded.is_ok() || self.failing || start.elapsed() > SAVE_TIME {
+                self.failing = loaded.is_err();
+                return loaded;
+            }
+            std::thread::sleep(SAVE_STEP);
+        }
+    }
+
+    /// Makes the next load read the file whatever its stamp says, since a tool can set a file's time.
+    pub fn distrust_stamp(&mut self) {
+        self.settled = None;
+    }
+
+    fn load_once(&mut self, last: Option<&Version>) -> Result<Version> {
+        let stamp = Stamp::at(&self.path);
+        if let Some(last) = last.filter(|last| stamp == self.settled && stamp == Some(last.saved.stamp)) {
+            return Ok(last.clone());
+        }
+        self.settled = stamp.filter(Stamp::is_settled);
+        let saved = Arc::new(file::read(&self.path)?);
+        if let Some(last) = last.filter(|last| last.saved.text == saved.text) {
+            return Ok(Version { saved, document: last.document.clone() });
+        }
+        let document = parse::parse(&saved.text).map_err(|flaw| {
+            let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
+            Error::board(format!("{}{line}: {}", self.name().display(), flaw.message))
+        })?;
+        let version = Version { saved, document: Arc::new(document) };
+        if last.is_some_and(|last| self.in_clone.is_none() && self.doubts(last, &version)) {
+            return Err(problem(self.name(), "the file's end is missing, so it seems half saved; save it again"));
+        }
+        self.late.note_other_save();
+        Ok(version)
+    }
+
+    fn doubts(&mut self, last: &Version, new: &Version) -> bool {
+        let stamp = new.saved.stamp;
+        let since = self.doubted.filter(|(doubted, _)| *doubted == stamp).map_or_else(Instant::now, |(_, at)| at);
+        self.doubted = Some((stamp, since));
+        partial::doubt(last, new).is_some_and(|doubt| since.elapsed() < doubt)
+    }
+
+    /// Writes a document in place of `old`. `None` if a save came between.
+    pub fn store(&mut self, old: &Version, document: Document) -> Result<Option<Version>> {
+        let (text, document) = (document.render(), Arc::new(document));
+        if text == old.saved.text {
+            return Ok(Some(Version { saved: old.saved.clone(), document }));
+        }
+        if text.len() > LARGEST_BOARD {
+            return Err(file::too_large(self.name()));
+        }
+        self.settled = None;
+        let stamp = file::replace(&self.path, &old.saved, &text, &mut self.late).map_err(|error| {
+            problem(self.name(), format!("cannot be replaced: {error}; both it and its folder must be writable"))
+        })?;
+        Ok(stamp.map(|stamp| Version { saved: Arc::new(Saved { text, stamp }), document }))
+    }
+
+    pub fn name(&self) -> &Path {
+        self.in_clone.as_ref().unwrap_or(&self.path)
+    }
+}
