@@ -30,6 +30,15 @@ pub struct Run {
     pub output: Option<String>,
     pub error: Option<Value>,
     pub usage: Option<Spent>,
+    /// Only from builds after 0.19.0.
+    pub approval: Option<ApprovalRequest>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct ApprovalRequest {
+    pub command: Option<String>,
+    pub description: Option<String>,
+    request_id: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -163,10 +172,11 @@ impl<'a> Gateway<'a> {
         self.ask::<IgnoredAny>(request).await.map(drop)
     }
 
-    /// Answers the oldest request for approval.
-    pub async fn approve(&self, run: &str, allow: bool) -> Result<(), Failure> {
+    /// Where a request has no id, Hermes takes this for the answer to the oldest.
+    pub async fn approve(&self, run: &str, asked: &ApprovalRequest, allow: bool) -> Result<(), Failure> {
         let request = self.request(Method::POST, &["v1", "runs", run, "approval"])?.timeout(QUICK);
-        let response = http::send(request.json(&json!({"choice": if allow { "once" } else { "deny" }}))).await?;
+        let body = json!({"choice": if allow { "once" } else { "deny" }, "request_id": asked.request_id});
+        let response = http::send(request.json(&body)).await?;
         http::accepted(response).await.map(drop)
     }
 

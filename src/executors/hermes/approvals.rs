@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use serde::Deserialize;
 
-use super::api::{Gateway, Run, Status};
+use super::api::{ApprovalRequest, Gateway, Run, Status};
 use crate::executors::reporter::Reporter;
 
-/// Hermes names the command only in the run's events.
+/// Hermes 0.19.0 names the command only in the run's events.
 const UNKNOWN: &str = "a command that Hermes no longer shows";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Approvals<'a> {
     run: &'a str,
     reporter: &'a Reporter,
     /// Oldest first, which is the order in which Hermes takes answers. A person has been asked about the first.
-    open: VecDeque<String>,
+    open: VecDeque<ApprovalRequest>,
     /// Whether the wait that the status shows has been dealt with.
     handled: bool,
     notices: Vec<String>,
@@ -39,11 +39,10 @@ impl<'a> Approvals<'a> {
         !self.open.is_empty()
     }
 
-    pub async fn requested(&mut self, command: Option<String>, why: Option<String>) {
-        let command = command.map_or_else(|| UNKNOWN.to_owned(), |command| format!("`{command}`"));
-        let what = why.map_or_else(|| command.clone(), |why| format!("{command} ({why})"));
+    pub async fn requested(&mut self, request: ApprovalRequest) {
+        let what = describe(&request);
         self.reporter.log(format!("Hermes asks for leave to run {what}")).await;
-        self.open.push_back(what.clone());
+        self.open.push_back(request);
         self.handled = true;
         match self.gateway.settings.approvals {
             Policy::Deny => self.answer(false).await,
@@ -63,28 +62,29 @@ impl<'a> Approvals<'a> {
                 self.lapse().await;
             }
         } else if waiting && !self.handled && self.open.is_empty() {
-            self.requested(None, None).await;
+            self.requested(run.approval.clone().unwrap_or_default()).await;
         }
     }
 
     pub async fn answer(&mut self, allow: bool) {
-        let Some(what) = self.open.pop_front() else { return };
+        let Some(request) = self.open.pop_front() else { return };
+        let what = describe(&request);
         let by_policy = self.gateway.settings.approvals != Policy::Ask;
-        match (self.gateway.approve(self.run, allow).await, allow) {
+        match (self.gateway.approve(self.run, &request, allow).await, allow) {
             (Ok(()), true) => self.reporter.log(format!("allowed {what}")).await,
             (Err(failure), true) => self.denied(&what, &format!("the approval did not get through ({failure})")).await,
             (_, false) if by_policy => self.denied(&what, "the executor's `approvals` is \"deny\"").await,
             (_, false) => self.denied(&what, "a person refused it").await,
         }
         if let Some(next) = self.open.front() {
-            self.reporter.ask(next.clone()).await;
+            self.reporter.ask(describe(next)).await;
         }
     }
 
     /// The agent has gone on without an answer, which Hermes takes for a no.
     pub async fn lapse(&mut self) {
-        while let Some(what) = self.open.pop_front() {
-            self.denied(&what, "nobody answered within Hermes's `approvals.timeout`").await;
+        while let Some(request) = self.open.pop_front() {
+            self.denied(&describe(&request), "nobody answered within Hermes's `approvals.timeout`").await;
         }
     }
 
@@ -100,4 +100,9 @@ impl<'a> Approvals<'a> {
         self.lapse().await;
         self.notices
     }
+}
+
+fn describe(ApprovalRequest { command, description, .. }: &ApprovalRequest) -> String {
+    let command = command.as_ref().map_or_else(|| UNKNOWN.to_owned(), |command| format!("`{command}`"));
+    description.as_ref().map_or_else(|| command.clone(), |why| format!("{command} ({why})"))
 }

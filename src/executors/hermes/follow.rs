@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 
-use super::api::{Gateway, Run, Status};
+use super::api::{ApprovalRequest, Gateway, Run, Status};
 use super::approvals::Approvals;
 use super::{outcome_unknown, recovery};
 use crate::executors::http::{self, Events};
@@ -27,7 +27,7 @@ enum Event {
     #[serde(rename = "tool.completed")]
     ToolCompleted { tool: String, error: Option<bool> },
     #[serde(rename = "approval.request")]
-    Approval { command: Option<String>, description: Option<String> },
+    Approval(ApprovalRequest),
     #[serde(rename = "run.completed", alias = "run.failed", alias = "run.cancelled", alias = "run.interrupted")]
     Ended,
     #[serde(other)]
@@ -97,7 +97,7 @@ async fn show(event: Event, approvals: &mut Approvals<'_>, reporter: &Reporter) 
             approvals.lapse().await;
             reporter.log(format!("{tool} {}", if error == Some(true) { "failed" } else { "finished" })).await;
         }
-        Event::Approval { command, description } => approvals.requested(command, description).await,
+        Event::Approval(request) => approvals.requested(request).await,
         Event::Ended => return true,
         Event::Other => {}
     }

@@ -151,7 +151,8 @@ async fn finds_an_approval_that_waited_through_our_restart(rig: &Rig) {
     bench.call.this_try.handle = Some(running.handle().await);
     running.stop(Stop::Park).await;
     let running = bench.start();
-    running.question().await;
+    let is_later_build = bench.check().await.contains("honours Idempotency-Key");
+    assert_eq!(running.question().await.contains(DANGEROUS), is_later_build);
     running.approvals.send(true).await.unwrap();
     assert_eq!(running.end().await.0.unwrap().notices, [""; 0]);
     assert!(!rig.last_tool_result().contains("BLOCKED"));

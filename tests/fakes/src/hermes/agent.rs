@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
-use super::{Shared, State};
+use super::{Shared, State, Version};
 use crate::kit::lock;
 
 /// How often Hermes asks for the rest of an answer that was cut off.
@@ -119,9 +119,14 @@ impl Agent {
         let mut allowed = true;
         if command.as_str().is_some_and(|command| command.contains("rm -rf")) {
             let (sender, answer) = oneshot::channel();
+            let mut request = json!({"command": command, "description": "recursive delete"});
+            if lock(&self.state).version == Version::Idempotent {
+                request["request_id"] = format!("approval_{}", self.run).into();
+                self.with_run(|run| run.status["approval"] = request.clone());
+            }
             self.with_run(|run| {
                 (run.approval, run.status["status"]) = (Some(sender), "waiting_for_approval".into());
-                run.emit("approval.request", json!({"command": command, "description": "recursive delete"}));
+                run.emit("approval.request", request);
             });
             let timeout = lock(&self.state).options.approval_timeout;
             allowed = tokio::time::timeout(timeout, answer).await == Ok(Ok(true));

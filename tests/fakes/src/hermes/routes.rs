@@ -126,7 +126,8 @@ fn about_run(run: &mut Run, method: &str, path: &[&str], body: &Value) -> Option
             let Some(choice @ ("once" | "session" | "always" | "deny")) = body["choice"].as_str() else {
                 return Some(error(400, "invalid_approval_choice", "Invalid approval choice"));
             };
-            if run.approval.take().is_none_or(|waiting| waiting.send(choice != "deny").is_err()) {
+            let is_about_it = [&Value::Null, &run.status["approval"]["request_id"]].contains(&&body["request_id"]);
+            if !is_about_it || run.approval.take().is_none_or(|waiting| waiting.send(choice != "deny").is_err()) {
                 return Some(error(409, "approval_not_pending", "Run has no pending approval"));
             }
             run.status["status"] = "running".into();
