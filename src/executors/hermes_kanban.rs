@@ -93,7 +93,13 @@ impl Kanban {
         let mut launch = self.program.launch(&self.launcher, self.launcher.config_dir());
         let board = format!("--board={}", self.settings.board);
         launch.argv.extend(["kanban", &board].iter().chain(args).map(Into::into));
-        self.launcher.output(launch, CALL_TIMEOUT).await.map_err(|error| self.program.cannot_start(error))
+        self.launcher.output(launch, CALL_TIMEOUT).await.map_err(|error| {
+            match self.program.cannot_start(&self.launcher, error) {
+                // The task may be at work, so its key must stay.
+                Failure { class: FailureClass::Passing, message } => Failure::new(FailureClass::Unanswered, message),
+                failure => failure,
+            }
+        })
     }
 
     /// `hermes kanban` exits 0 on errors too, so only JSON is success.

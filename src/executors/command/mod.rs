@@ -12,6 +12,7 @@ use std::process::ExitStatus;
 
 use async_trait::async_trait;
 use kanbridge_connectors::{Finding, Level, SecretEnv};
+use rustix::io::Errno;
 use serde::{Deserialize, Deserializer};
 
 pub use plain::Settings;
@@ -70,8 +71,15 @@ impl Program {
         }
     }
 
-    pub fn cannot_start(&self, error: io::Error) -> Failure {
+    fn locate(&self, launcher: &Launcher) -> Option<PathBuf> {
+        locate(launcher.resolve(&self.command)[0].as_ref(), self.env.get("PATH").map(String::as_str))
+    }
+
+    pub fn cannot_start(&self, launcher: &Launcher, error: io::Error) -> Failure {
+        let first_line = "; its first line must name an installed program, as `#!/bin/sh` does, and not end in CRLF";
         let (class, remedy) = match error.kind() {
+            io::ErrorKind::NotFound if self.locate(launcher).is_some() => (FailureClass::Permanent, first_line),
+            _ if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => (FailureClass::Permanent, first_line),
             io::ErrorKind::NotFound => (FailureClass::Permanent, "; install it, or mend the executor's `command`"),
             io::ErrorKind::PermissionDenied => (FailureClass::Permanent, "; make it executable (chmod +x)"),
             io::ErrorKind::ArgumentListTooLong => {
@@ -86,9 +94,9 @@ impl Program {
     pub fn check(&self, launcher: &Launcher) -> Finding {
         let program = PathBuf::from(&launcher.resolve(&self.command)[0]);
         let cause = if program.is_file() { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound };
-        match locate(&program) {
+        match self.locate(launcher) {
             Some(path) => Finding::new(Level::Ok, format!("runs {}", path.display())),
-            None => Finding::new(Level::Error, self.cannot_start(cause.into()).message),
+            None => Finding::new(Level::Error, self.cannot_start(launcher, cause.into()).message),
         }
     }
 }
@@ -158,7 +166,9 @@ impl Command {
         launch.env.extend(variables(call, &files));
         let mut reader = self.preset.prepare(&call.job, &files, &mut launch).map_err(local_fault)?;
 
-        let start = async { self.launcher.start(launch, &scratch).map_err(|error| self.program.cannot_start(error)) };
+        let start = async {
+            self.launcher.start(launch, &scratch).map_err(|error| self.program.cannot_start(&self.launcher, error))
+        };
         let mut process = reporter.unless_stopped(start).await?;
         let exit = reporter.unless_stopped(follow(&mut process, reader.as_mut(), reporter)).await;
         process.end().await;

@@ -1,4 +1,4 @@
-//! Runs a program with no shell and without others' secrets, and sees to it that nothing it starts outlives it.
+//! Runs a program with no shell and without others' secrets, and can end everything that it starts.
 
 mod record;
 mod tree;
@@ -71,7 +71,7 @@ impl Launcher {
         let word = |(index, word): (usize, &String)| {
             let beside = self.config_dir.join(word.strip_prefix("./").unwrap_or(word));
             let is_beside = match index {
-                0 => word.contains('/') || (beside.is_file() && locate(Path::new(word)).is_none()),
+                0 => word.contains('/') || (beside.is_file() && locate(Path::new(word), None).is_none()),
                 _ => (word.starts_with("./") || word.starts_with("../")) && beside.is_file(),
             };
             if is_beside { beside.into() } else { word.into() }
@@ -136,12 +136,13 @@ impl Launcher {
     }
 }
 
-/// Where a program is, if it is there and may be run.
-pub fn locate(program: &Path) -> Option<PathBuf> {
+/// Where a program is, if it is there and may be run. `path` stands in for the daemon's `PATH`.
+pub fn locate(program: &Path, path: Option<&str>) -> Option<PathBuf> {
     let runs =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     // Joining leaves an absolute program as it is.
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).map(|dir| dir.join(program)).find(runs)
+    let path = path.map(OsString::from).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    std::env::split_paths(&path).map(|dir| dir.join(program)).find(runs)
 }
 
 /// A running program. Dropping it kills its whole tree at once.

@@ -1,3 +1,4 @@
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 
 use FailureClass::{Passing, Permanent};
@@ -46,6 +47,18 @@ async fn a_script_is_found_beside_the_config() {
     let bench = Bench::new("kind = 'command'\ncommand = ['sh', './agent.sh']");
     std::fs::write(bench.dir.path().join("agent.sh"), "echo found").unwrap();
     assert_eq!(bench.run().await.unwrap().text, "found\n");
+}
+
+#[tokio::test]
+async fn a_script_that_cannot_start_says_why() {
+    let bench = Bench::new("kind = 'command'\ncommand = ['./agent.sh']");
+    let script = bench.dir.path().join("agent.sh");
+    // Written by another process: a file that one of our threads has open for writing cannot be run.
+    let mut sh = std::process::Command::new("sh");
+    assert!(sh.args(["-c", r#"printf '#!/bin/sh\r\necho ok\r\n' >"$0""#]).arg(&script).status().unwrap().success());
+    bench.fails(Permanent, "chmod +x").await;
+    std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755)).unwrap();
+    bench.fails(Permanent, "not end in CRLF").await;
 }
 
 #[tokio::test]
