@@ -1,0 +1,172 @@
+//! Judging a read: whether the card has left its route, and whether it has arrived at one.
+
+use jiff::Timestamp;
+use kanbridge_connectors::{Card, Listed, Place};
+
+use super::card::Turn;
+use super::prompt::is_allowed;
+use super::record::{Hold, Past, State, Target, Transition};
+use super::routing::Route;
+use super::time::after;
+use super::Change;
+use crate::config::Existing;
+
+impl Turn<'_> {
+    pub fn judge(&mut self, card: Option<Box<Card>>) {
+        let Some(card) = card else { return self.vanished() };
+        let record = &mut *self.record;
+        (record.title, record.key, record.url) = (card.title.clone(), card.key.clone(), card.url.clone());
+        (record.priority, record.position, record.gone) = (card.priority, card.position, None);
+        if !self.undo_stale_save(&card) {
+            self.follow(&card);
+            self.arrive(&card);
+        }
+        self.live.fresh = Some((card, self.now));
+        self.live.just_read = true;
+    }
+
+    /// A result that is not yet written is kept, in case the card comes back to where it was.
+    fn vanished(&mut self) {
+        self.record.gone.get_or_insert(self.now);
+        self.record.moved_by_us = false;
+        (self.live.fresh, self.live.sighting) = (None, None);
+        if self.record.active().is_some() {
+            self.leave("the card was deleted");
+        }
+    }
+
+    /// Takes note of where the card is, and ends what it has walked away from.
+    fn follow(&mut self, card: &Card) {
+        let known = self.record.place.as_ref();
+        let moved = known.is_none_or(|place| place.column != card.place.column);
+        let came_back = matches!((&self.record.arrival, &card.arrival),
+            (Some(old), Some(new)) if old.id != new.id && old.at <= new.at);
+        let reassigned = known != Some(&card.place);
+        let route = self.board.routing.route(&card.place);
+        let reason = match self.record.current() {
+            _ if moved || came_back => Some("a person moved the card"),
+            None => None,
+            Some(transition) if route.map(|route| &route.key) != Some(&transition.route) && reassigned => {
+                Some("a person changed the assignee")
+            }
+            Some(transition) if transition.state == State::Active && card.closed => Some("a person ticked the card"),
+            // A change of config alone lets work that is paid for finish.
+            Some(transition) => {
+                let under_way = transition.state == State::Active || !self.record.outbox.writes.is_empty();
+                let same_route = route.is_some_and(|route| route.key == transition.route);
+                let same_agent = route.is_some_and(|route| route.agent == transition.agent);
+                let outdated = if under_way { !(same_route && same_agent) && !transition.is_paid_for() } else { false };
+                (outdated || (!under_way && route.is_some() && !same_route)).then_some("its route changed")
+            }
+        };
+        if let Some(reason) = reason {
+            self.leave(reason);
+        }
+        if moved || came_back {
+            (self.record.moved_by_us, self.record.placed) = (false, self.now);
+        }
+        if moved || came_back || self.record.arrival.is_none() {
+            self.record.arrival = card.arrival.clone();
+        }
+        if came_back {
+            self.live.sighting = None;
+        }
+        self.record.place = Some(card.place.clone());
+    }
+
+    /// The person wins: nothing more is run for this arrival, and the card is not moved.
+    pub fn leave(&mut self, reason: &str) {
+        self.cancel(reason);
+        self.give_up_move();
+        self.record.current_mut().into_iter().for_each(|transition| transition.left = true);
+    }
+
+    fn arrive(&mut self, card: &Card) {
+        let route = self.board.routing.route(&card.place).filter(|_| !card.closed && self.record.current().is_none());
+        let ours = std::mem::take(&mut self.record.moved_by_us);
+        let Some(route) = route.cloned() else {
+            self.live.sighting = None;
+            return;
+        };
+        if !ours {
+            // History dates the column, but not a later change of assignee.
+            let arrived = card.arrival.as_ref().filter(|_| route.assignee.is_none()).map(|arrival| arrival.at);
+            let since = self.sighted(&card.place).min(arrived.unwrap_or(Timestamp::MAX));
+            let settled = after(since, self.board.settle());
+            if self.now < settled {
+                self.live.read_at = settled;
+                return self.hint(false);
+            }
+            self.record.undone = 0;
+        }
+        self.begin(&route, State::Active);
+        if !ours && !is_allowed(card.moved_by.as_ref(), &self.board.config.allow_users) {
+            self.hold(Hold::NotAllowed(card.moved_by.as_ref().map(|user| user.name.clone())));
+        }
+    }
+
+    /// When the card was first seen at this place.
+    pub fn sighted(&mut self, place: &Place) -> Timestamp {
+        self.live.sighting.take_if(|(seen, _)| seen != place);
+        self.live.sighting.get_or_insert_with(|| (place.clone(), self.now)).1
+    }
+
+    /// Starts a transition at rest, on a listing's word. A card that was not there after all is judged anew.
+    pub fn rest_unread(&mut self, listed: &Listed, state: State) {
+        let Some(route) = self.board.routing.route(&listed.place).cloned() else { return };
+        if self.record.outbox.writes.is_empty() && !self.record.moved_by_us {
+            let record = &mut *self.record;
+            (record.title, record.place) = (listed.title.clone(), Some(listed.place.clone()));
+            (record.arrival, record.gone, record.placed) = (None, None, self.now);
+            self.begin(&route, state);
+        }
+    }
+
+    pub fn begin(&mut self, route: &Route, state: State) {
+        let number = self.record.transition.as_ref().map_or(0, |last| last.number) + 1;
+        let transition = Transition {
+            number,
+            route: route.key.clone(),
+            column: self.board.routing.column_name(&route.key.column).to_owned(),
+            agent: route.agent.clone(),
+            next: target(route),
+            began: self.now,
+            ended: None,
+            state,
+            left: false,
+            released: false,
+            runs: vec![self.new_run(number, &route.agent, 1)],
+            fields: Default::default(),
+            heard: String::new(),
+        };
+        if let Some(transition) = self.record.transition.replace(transition) {
+            let past = Past { card: self.key.clone(), title: self.record.title.clone(), transition };
+            self.shared.out.changes.push(Change::Past(Box::new(past)));
+        }
+        self.live.sighting = None;
+    }
+
+    /// Lifts the holds that a new set-up may have ended, and has queued cards judged by its routes.
+    pub fn reconsider(&mut self) {
+        let existing = self.board.config.existing;
+        self.live.fresh = None;
+        let Some(transition) = self.record.current_mut() else { return };
+        match (&transition.state, existing) {
+            (State::Held(Hold::Backlog(_)), Some(Existing::Skip)) => transition.state = State::Skipped,
+            (State::Held(Hold::Backlog(_)), Some(Existing::Run)) => transition.state = State::Active,
+            (State::Held(Hold::Unconfigured(_)), _) if self.shared.executor_of(&transition.agent).is_ok() => {
+                transition.state = State::Active;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// An assignee is taken off only to hand over to another, so that dragging the card back runs it again.
+pub fn target(route: &Route) -> Target {
+    Target {
+        column: route.next.clone().unwrap_or_else(|| route.key.column.clone()),
+        unassign: route.assignee.clone().filter(|_| route.next_assignee.is_some()),
+        assign: route.next_assignee.clone(),
+    }
+}

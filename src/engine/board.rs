@@ -1,0 +1,128 @@
+//! One board: its health, its timetable and the cards that wait their turn on it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kanbridge_connectors::{CardId, Traits};
+
+use super::Shared;
+use super::admission::Ticket;
+use super::record::BoardRecord;
+use super::routing::Routing;
+use crate::config::{BoardConfig, ExecutorName};
+
+/// After this many failures in a row a board counts as down, and no longer keeps `--until-idle` waiting.
+pub const PATIENCE: u32 = 4;
+
+pub struct BoardState {
+    pub config: BoardConfig,
+    pub traits: Traits,
+    pub record: BoardRecord,
+    /// False once it is taken out of the config. Its runs still finish, and their results are kept.
+    pub configured: bool,
+    pub routing: Routing,
+    /// A sweep has counted the cards at today's routes.
+    pub swept: bool,
+    /// Why the last poll failed.
+    pub trouble: Option<String>,
+    pub failures: u32,
+    pub last_polled: Option<Timestamp>,
+    pub polling: Option<Polling>,
+    pub next_poll: Timestamp,
+    pub next_sweep: Timestamp,
+    /// The vendor asked for quiet until then.
+    pub quiet_until: Timestamp,
+    /// Calls under way for single cards.
+    pub asking: usize,
+    /// Hinted cards that nothing hangs on. They are read a few at a time, so that they hold up no result.
+    pub unread: VecDeque<CardId>,
+    pub reading_unread: usize,
+    /// Until then, or until `unread` is read, nothing starts: a more urgent card may be among them.
+    pub gathering_until: Timestamp,
+    pub queues: BTreeMap<ExecutorName, BTreeSet<Ticket>>,
+    /// Cards that will move on by themselves, apart from those in `queues`.
+    pub busy: BTreeSet<CardId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Polling {
+    Changes,
+    Sweep,
+}
+
+impl BoardState {
+    pub fn new(config: &BoardConfig, traits: &Traits, record: BoardRecord) -> Self {
+        Self {
+            config: config.clone(),
+            traits: traits.clone(),
+            record,
+            configured: true,
+            routing: Routing::default(),
+            swept: false,
+            trouble: None,
+            failures: 0,
+            last_polled: None,
+            polling: None,
+            next_poll: Timestamp::MIN,
+            next_sweep: Timestamp::MIN,
+            quiet_until: Timestamp::MIN,
+            asking: 0,
+            unread: VecDeque::new(),
+            reading_unread: 0,
+            gathering_until: Timestamp::MIN,
+            queues: BTreeMap::new(),
+            busy: BTreeSet::new(),
+        }
+    }
+
+    pub fn configure(&mut self, config: &BoardConfig, traits: &Traits, now: Timestamp) {
+        (self.config, self.traits, self.configured) = (config.clone(), traits.clone(), true);
+        // A sweep under way went by the old routes.
+        self.polling = self.polling.map(|_| Polling::Changes);
+        self.swept = false;
+        self.wake(now);
+    }
+
+    pub fn wake(&mut self, now: Timestamp) {
+        self.next_poll = self.next_poll.min(now.max(self.quiet_until));
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.configured && self.swept && self.trouble.is_none()
+    }
+
+    pub fn is_gathering(&self, now: Timestamp) -> bool {
+        now < self.gathering_until && (self.reading_unread > 0 || !self.unread.is_empty())
+    }
+
+    pub fn deadlines(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let poll = (self.configured && self.polling.is_none()).then_some(self.next_poll);
+        poll.into_iter().chain(self.is_gathering(now).then_some(self.gathering_until))
+    }
+
+    pub fn is_idle(&self, shared: &Shared) -> bool {
+        let will_start = |(executor, queue): (&ExecutorName, &BTreeSet<Ticket>)| {
+            let needs_person = shared.controls.executors.get(executor).is_some_and(|pause| pause.needs_person);
+            !queue.is_empty() && !needs_person && !shared.controls.paused
+        };
+        let at_rest = self.is_usable()
+            && self.polling.is_none()
+            && self.busy.is_empty()
+            && self.unread.is_empty()
+            && !self.queues.iter().any(will_start);
+        self.asking == 0 && (at_rest || !self.configured || self.failures >= PATIENCE)
+    }
+
+    pub fn poll(&self) -> Duration {
+        self.config.poll.unwrap_or(self.traits.poll)
+    }
+
+    pub fn settle(&self) -> Duration {
+        self.config.settle.unwrap_or(self.traits.settle)
+    }
+
+    pub fn write_deadline(&self) -> Duration {
+        self.config.write_deadline.unwrap_or(self.traits.write_deadline)
+    }
+}

@@ -1,0 +1,305 @@
+//! One card, one thing at a time: what its board is asked next, and where the answer goes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kanbridge_connectors::{Card, Error, ErrorClass, Place};
+use sha2::{Digest, Sha256};
+
+use super::admission::Ticket;
+use super::board::{BoardState, PATIENCE};
+use super::record::{CardKey, CardRecord, Hold, RunState};
+use super::time::{after, board_backoff};
+use super::{Action, Ask, Change, Reply, Report, Shared};
+use crate::config::ExecutorName;
+use crate::executors::RunKey;
+
+/// How old a read may be for a run to start on it.
+const FRESH: Duration = Duration::from_secs(30);
+/// Not every board's poll shows a new comment, so a card that waits for one is read every this many polls.
+const POLLS_PER_REPLY_CHECK: u32 = 4;
+
+pub struct Entry {
+    pub record: CardRecord,
+    pub live: Live,
+}
+
+/// What a restart may forget about a card.
+#[derive(Default)]
+pub struct Live {
+    pub asking: Option<Asking>,
+    /// Nothing is asked before then, after a failure.
+    pub ask_at: Timestamp,
+    pub failures: u32,
+    pub trouble: Option<Error>,
+    pub hinted: bool,
+    hint_stored: bool,
+    in_unread: bool,
+    /// A hint waits until then.
+    pub read_at: Timestamp,
+    /// Since when the card has been seen at a place.
+    pub sighting: Option<(Place, Timestamp)>,
+    /// The last read and its time, while nothing has been written since.
+    pub fresh: Option<(Box<Card>, Timestamp)>,
+    /// `fresh` came in a moment ago, so a move may rely on it.
+    pub just_read: bool,
+    /// It lost its id to a stale save, and what it lost with it is not yet back.
+    pub restored: bool,
+    /// Until when the writes that were sent may still land.
+    pub may_land_until: Option<Timestamp>,
+    pub next_reply_check: Timestamp,
+    pub tickets: Vec<(ExecutorName, Ticket)>,
+    pub abandoning: BTreeSet<RunKey>,
+    timer: Option<Timestamp>,
+}
+
+pub enum Asking {
+    Read { in_turn: bool },
+    /// For this run, or else to look for a reply.
+    Fill(Option<RunKey>),
+    Send,
+    Find,
+    Mark(bool),
+}
+
+impl Entry {
+    pub fn new(record: CardRecord) -> Self {
+        Self { record, live: Live::default() }
+    }
+
+    pub fn unknown(now: Timestamp) -> Self {
+        Self::new(CardRecord { created: now, ..CardRecord::default() })
+    }
+
+    pub fn restore_hint(&mut self) {
+        (self.live.hinted, self.live.hint_stored) = (true, true);
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.record.transition.is_none() && !self.live.hinted && self.live.asking.is_none()
+    }
+
+    pub fn is_on_board(&self) -> bool {
+        self.record.transition.is_some() && self.record.gone.is_none()
+    }
+
+    /// Since when the card has been deleted, or at no route with nothing left to do.
+    pub fn away_since(&self) -> Option<Timestamp> {
+        let record = &self.record;
+        let quiet = record.transition.is_some() && !self.live.hinted && self.live.asking.is_none();
+        let off_route = record.current().is_none() && record.outbox.writes.is_empty();
+        record.gone.or(off_route.then_some(record.placed)).filter(|_| quiet && record.stopping.is_empty())
+    }
+}
+
+/// All that a decision about one card works with.
+pub struct Turn<'a> {
+    pub key: &'a CardKey,
+    pub record: &'a mut CardRecord,
+    pub live: &'a mut Live,
+    pub board: &'a mut BoardState,
+    pub(super) shared: &'a mut Shared,
+    pub now: Timestamp,
+}
+
+impl Turn<'_> {
+    pub fn hint(&mut self, store: bool) {
+        self.live.hinted = true;
+        if store && !std::mem::replace(&mut self.live.hint_stored, true) {
+            self.shared.out.changes.push(Change::Hint(self.key.clone(), true));
+        }
+    }
+
+    pub fn step(&mut self) {
+        self.abandon_leftovers();
+        if self.awaits_reply() && self.live.next_reply_check <= self.now {
+            self.live.next_reply_check = after(self.now, self.board.poll().saturating_mul(POLLS_PER_REPLY_CHECK));
+            self.live.hinted = true;
+        }
+        if self.may_ask() {
+            self.ask_next();
+        }
+        self.live.just_read = false;
+        if self.record.active().is_none() {
+            self.live.fresh = None;
+        }
+        self.set_timer();
+        if self.is_busy() {
+            self.board.busy.insert(self.key.id.clone());
+        } else {
+            self.board.busy.remove(&self.key.id);
+        }
+    }
+
+    fn may_ask(&self) -> bool {
+        self.live.asking.is_none() && self.board.is_usable() && self.live.ask_at <= self.now
+    }
+
+    fn ask_next(&mut self) {
+        if self.record.outbox.sent.is_some() {
+            return self.find();
+        }
+        let admitted = self.admitted_run();
+        let pressing = self.has_writes() || admitted.is_some() || self.is_running() || self.record.moved_by_us;
+        if self.live.hinted && (self.has_writes() || !self.shared.draining) {
+            if pressing {
+                return self.read(false);
+            }
+            if self.live.read_at <= self.now && !std::mem::replace(&mut self.live.in_unread, true) {
+                self.board.unread.push_back(self.key.id.clone());
+            }
+        }
+        if self.has_writes() {
+            self.send();
+        } else if let Some((run, executor)) = admitted {
+            match self.live.fresh.clone().filter(|(_, at)| self.now < after(*at, FRESH)) {
+                Some((card, _)) => self.ask(Asking::Fill(Some(run)), Ask::Fill(card, Some(executor))),
+                None => self.read(false),
+            }
+        } else if let Some((card, _)) = self.live.fresh.clone().filter(|_| self.live.just_read && self.awaits_reply()) {
+            self.ask(Asking::Fill(None), Ask::Fill(card, None));
+        } else if let Some(working) = self.mark_to_show() {
+            self.record.marked = true;
+            self.ask(Asking::Mark(working), Ask::Mark(working));
+        }
+    }
+
+    fn mark_to_show(&self) -> Option<bool> {
+        let working = self.is_running();
+        (self.board.traits.marks && self.record.gone.is_none() && working != self.record.marked).then_some(working)
+    }
+
+    pub fn ask(&mut self, asking: Asking, ask: Ask) {
+        self.live.asking = Some(asking);
+        self.board.asking += 1;
+        self.shared.out.act(Action::Ask(self.key.clone(), ask));
+    }
+
+    pub fn read(&mut self, in_turn: bool) {
+        self.live.hinted = false;
+        self.board.reading_unread += usize::from(in_turn);
+        self.ask(Asking::Read { in_turn }, Ask::Read);
+    }
+
+    /// If it cannot be read now, its next step puts it back in line.
+    pub fn read_in_turn(&mut self) {
+        self.live.in_unread = false;
+        if self.live.hinted && self.may_ask() && self.record.outbox.sent.is_none() {
+            self.read(true);
+        }
+    }
+
+    pub fn replied(&mut self, reply: Result<Reply, Error>) {
+        let Some(asked) = self.live.asking.take() else { return };
+        self.board.asking -= 1;
+        self.board.reading_unread -= usize::from(matches!(asked, Asking::Read { in_turn: true }));
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(error) => return self.failed(asked, error),
+        };
+        // A failing write is looked for and read ahead of each try, which says nothing of the write itself.
+        let leads_to_more = self.has_writes() || self.admitted_run().is_some();
+        if matches!(reply, Reply::Sent | Reply::Filled(..) | Reply::Marked) || !leads_to_more && !self.record.marked {
+            (self.live.failures, self.live.trouble) = (0, None);
+        }
+        match (reply, asked) {
+            (Reply::Read(_), _) if !self.board.is_usable() => self.live.hinted = true,
+            (Reply::Read(card), _) => {
+                self.judge(card);
+                self.drop_stored_hint();
+            }
+            (Reply::Filled(card, attached), Asking::Fill(Some(run))) => self.start(&run, &card, &attached),
+            (Reply::Filled(card, _), _) => self.resume_on_reply(&card),
+            (Reply::Sent, _) => self.landed(),
+            (Reply::Found(landed), _) => self.found(landed),
+            (Reply::Marked, asked) => self.record.marked = matches!(asked, Asking::Mark(true)),
+        }
+    }
+
+    fn drop_stored_hint(&mut self) {
+        if !self.live.hinted && std::mem::take(&mut self.live.hint_stored) {
+            self.shared.out.changes.push(Change::Hint(self.key.clone(), false));
+        }
+    }
+
+    fn failed(&mut self, asked: Asking, error: Error) {
+        let permanent = error.class == ErrorClass::Permanent;
+        match asked {
+            Asking::Send | Asking::Find if permanent => return self.refused(error.message),
+            Asking::Fill(Some(run)) if permanent => return self.fail(&run, format!("the card cannot be read: {error}")),
+            // The mark is a courtesy, and no result waits for it.
+            Asking::Mark(working) if permanent || working => {
+                self.record.marked = working;
+                return self.report(true, format!("the working mark could not be changed: {error}"));
+            }
+            Asking::Send => self.send_failed(error.class),
+            Asking::Read { .. } | Asking::Fill(_) => self.live.hinted = true,
+            Asking::Find | Asking::Mark(_) => {}
+        }
+        self.live.failures += 1;
+        let wait = match error.class {
+            ErrorClass::Wait(wait) => wait,
+            _ => board_backoff(self.live.failures, &mut self.shared.random),
+        };
+        self.live.ask_at = after(self.now, wait);
+        if error.class == ErrorClass::Board {
+            self.board.wake(self.now);
+        }
+        if self.live.trouble.as_ref() != Some(&error) {
+            self.report(true, format!("will try the board again: {error}"));
+            self.live.trouble = Some(error);
+        }
+    }
+
+    pub fn awaits_reply(&self) -> bool {
+        self.record.gone.is_none() && matches!(self.record.hold(), Some(Hold::Question(_)))
+    }
+
+    fn next_retry(&self) -> Option<Timestamp> {
+        let runs = self.record.active().into_iter().flat_map(|transition| &transition.runs);
+        runs.filter_map(|run| if let RunState::RetryAt(at) = run.state { Some(at) } else { None }).min()
+    }
+
+    fn set_timer(&mut self) {
+        let read = self.live.hinted.then_some(self.live.read_at);
+        let reply = self.awaits_reply().then_some(self.live.next_reply_check);
+        let times = [Some(self.live.ask_at), read, reply, self.next_retry()];
+        let timer = times.into_iter().flatten().filter(|at| *at > self.now).min();
+        if let Some(old) = std::mem::replace(&mut self.live.timer, timer) {
+            self.shared.timers.remove(&(old, self.key.clone()));
+        }
+        self.shared.timers.extend(timer.map(|at| (at, self.key.clone())));
+    }
+
+    fn is_busy(&self) -> bool {
+        let has_work = self.live.hinted
+            || self.has_writes()
+            || self.mark_to_show().is_some()
+            || self.next_retry().is_some()
+            || !self.record.stopping.is_empty();
+        has_work && !self.live.is_stuck()
+    }
+
+    pub fn report(&mut self, trouble: bool, message: String) {
+        let card = Some((self.key.id.clone(), self.record.title.clone()));
+        self.shared.out.act(Action::Report(Report { trouble, board: Some(self.key.board.clone()), card, message }));
+    }
+
+    /// 16 hex digits that differ for every card, state folder and `purpose`.
+    pub fn unique(&self, purpose: &str) -> String {
+        digest(&format!("{}\n{}\n{}\n{purpose}", self.record.created, self.key.board, self.key.id))
+    }
+}
+
+impl Live {
+    /// The board goes on refusing in a way that takes a person to mend.
+    pub fn is_stuck(&self) -> bool {
+        let lasting = |error: &Error| matches!(error.class, ErrorClass::Board | ErrorClass::Permanent);
+        self.failures >= PATIENCE && self.trouble.as_ref().is_some_and(lasting)
+    }
+}
+
+pub fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}

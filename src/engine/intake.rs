@@ -1,0 +1,199 @@
+//! Polls, and which cards they make worth a read.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kanbridge_connectors::{CardId, Error, ErrorClass, Hint, Listed, Poll};
+
+use super::board::Polling;
+use super::card::Turn;
+use super::record::{CardKey, Hold, Past, State};
+use super::routing::Routing;
+use super::time::{after, board_backoff};
+use super::{Action, Change, Engine, Report, Shared};
+use crate::config::{BoardName, Existing};
+
+/// More cards than this at a new route are held unless `existing` says what to do.
+pub const BACKLOG_LIMIT: usize = 20;
+const UNREAD_AT_ONCE: usize = 4;
+const GATHERING: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(super) fn poll_boards(&mut self) {
+        let now = self.shared.now;
+        let due = self.boards.iter().filter(|(_, board)| board.configured && board.polling.is_none());
+        let due = due.filter(|(_, board)| board.next_poll <= now && !self.shared.draining);
+        let due: Vec<_> = due.map(|(name, board)| (name.clone(), !board.swept || board.next_sweep <= now)).collect();
+        for (name, sweep) in due {
+            let present = self.cards_of(&name).take_while(|_| sweep).filter(|(_, entry)| entry.is_on_board());
+            let known = present.map(|(key, entry)| (key.id.clone(), entry.record.title.clone())).collect();
+            let Some(board) = self.boards.get_mut(&name) else { continue };
+            board.polling = Some(if sweep { Polling::Sweep } else { Polling::Changes });
+            // Only a wake while the poll is under way brings this nearer.
+            board.next_poll = Timestamp::MAX;
+            self.shared.out.act(Action::Poll { board: name, cursor: board.record.cursor.clone(), sweep, known });
+        }
+    }
+
+    pub(super) fn polled(&mut self, name: &BoardName, outcome: Result<Poll, Error>) {
+        let now = self.shared.now;
+        let Some(board) = self.boards.get_mut(name) else { return };
+        let sweep = board.polling.take() == Some(Polling::Sweep);
+        let poll = match outcome {
+            Ok(poll) => poll,
+            Err(error) => return self.poll_failed(name, error),
+        };
+        let was_usable = board.is_usable();
+        if board.trouble.take().is_some() {
+            self.shared.report_board(name, false, "working again".to_owned());
+        }
+        (board.failures, board.last_polled) = (0, Some(now));
+        board.next_poll = board.next_poll.min(after(now, board.poll()));
+        if sweep || poll.columns != board.routing.columns {
+            let routing = Routing::new(&board.config, &self.shared.setup.roster, poll.columns);
+            for problem in routing.problems.iter().filter(|problem| !board.routing.problems.contains(problem)) {
+                self.shared.report_board(name, true, problem.to_string());
+            }
+            board.swept = sweep || (board.swept && routing.routes == board.routing.routes);
+            board.routing = routing;
+        }
+        if sweep {
+            board.next_sweep = after(now, board.config.sweep);
+        } else if !board.swept {
+            board.wake(now);
+        }
+        let before = board.record.clone();
+        // The cursor moves past these hints, so they are stored with it.
+        let store_hints = poll.cursor.is_some();
+        board.record.cursor = poll.cursor;
+        if sweep {
+            self.count_backlog(name, &poll.hints);
+            self.look_for_missing(name, &poll.hints);
+            self.forget_old_cards(name);
+        }
+        let mut newcomers = 0;
+        for hint in poll.hints {
+            let key = CardKey { board: name.clone(), id: hint.card.clone() };
+            newcomers += usize::from(!self.cards.contains_key(&key));
+            self.touch(&key, |turn| turn.listed(hint, store_hints));
+        }
+        let Some(board) = self.boards.get_mut(name) else { return };
+        if newcomers > 1 {
+            board.gathering_until = after(now, GATHERING);
+        }
+        if board.record != before {
+            self.shared.out.changes.push(Change::Board(name.clone(), board.record.clone()));
+        }
+        if !was_usable {
+            for key in self.cards_of(name).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+                self.touch(&key, |turn| turn.live.ask_at = Timestamp::MIN);
+            }
+        }
+    }
+
+    fn poll_failed(&mut self, name: &BoardName, error: Error) {
+        let now = self.shared.now;
+        let Some(board) = self.boards.get_mut(name) else { return };
+        board.failures += 1;
+        if let ErrorClass::Wait(wait) = error.class {
+            board.quiet_until = after(now, wait);
+        }
+        let retry = after(now, board_backoff(board.failures, &mut self.shared.random));
+        board.next_poll = board.next_poll.min(retry).max(board.quiet_until);
+        if board.trouble.as_ref() != Some(&error.message) {
+            self.shared.report_board(name, true, format!("paused: {error}"));
+            board.trouble = Some(error.message);
+        }
+    }
+
+    /// Keeps a new board, or a new route, from spending money on cards that were never meant for it.
+    fn count_backlog(&mut self, name: &BoardName, hints: &[Hint]) {
+        let Some(board) = self.boards.get_mut(name) else { return };
+        let counted = std::mem::replace(&mut board.record.routes, board.routing.keys());
+        let at_new_route = |listed: &Listed| board.routing.route(&listed.place).filter(|r| !counted.contains(&r.key));
+        let waiting = hints.iter().filter_map(|hint| {
+            let (key, listed) = (CardKey { board: name.clone(), id: hint.card.clone() }, hint.listed.as_ref()?);
+            let route = at_new_route(listed)?;
+            let known = self.cards.get(&key).and_then(|entry| entry.record.current());
+            let taken = known.is_some_and(|known| known.route == route.key || known.state == State::Active);
+            (!taken).then_some((key, listed))
+        });
+        let waiting: Vec<_> = waiting.collect();
+        let count = waiting.len();
+        let state = match board.config.existing {
+            Some(Existing::Skip) => State::Skipped,
+            None if count > BACKLOG_LIMIT => {
+                self.shared.report_board(name, true, format!("held: {}", Hold::Backlog(count).reason()));
+                State::Held(Hold::Backlog(count))
+            }
+            _ => return,
+        };
+        for (key, listed) in waiting {
+            self.touch(&key, |turn| turn.rest_unread(listed, state.clone()));
+        }
+    }
+
+    /// A sweep lists every card at a route, so one that is missing has moved or gone.
+    fn look_for_missing(&mut self, name: &BoardName, hints: &[Hint]) {
+        let listed: BTreeSet<&CardId> = hints.iter().map(|hint| &hint.card).collect();
+        let expected = self.cards_of(name).filter(|(_, entry)| entry.is_on_board());
+        let expected = expected.filter(|(_, entry)| entry.record.current().is_some() || entry.record.moved_by_us);
+        for key in expected.map(|(key, _)| key).filter(|key| !listed.contains(&key.id)).cloned().collect::<Vec<_>>() {
+            self.touch(&key, |turn| turn.hint(false));
+        }
+    }
+
+    /// A card that rests at a route is never forgotten, or it would be run again.
+    fn forget_old_cards(&mut self, name: &BoardName) {
+        let (now, keep) = (self.shared.now, self.shared.setup.config.history.keep);
+        let old = self.cards_of(name).filter(|(_, entry)| entry.away_since().is_some_and(|at| after(at, keep) < now));
+        for key in old.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let Some(record) = self.cards.remove(&key).map(|entry| entry.record) else { continue };
+            let past = |transition| Change::Past(Box::new(Past { card: key.clone(), title: record.title, transition }));
+            self.shared.out.changes.extend(record.transition.map(past));
+            self.shared.out.changes.push(Change::Card(key, None));
+        }
+    }
+
+    pub(super) fn read_hinted_cards(&mut self) {
+        for name in self.boards.keys().cloned().collect::<Vec<_>>() {
+            while let Some(id) = (self.boards.get_mut(&name))
+                .filter(|board| board.is_usable() && board.reading_unread < UNREAD_AT_ONCE && !self.shared.draining)
+                .and_then(|board| board.unread.pop_front())
+            {
+                self.turn(&CardKey { board: name.clone(), id }, |turn| turn.read_in_turn());
+            }
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// A listing decides nothing, but it can show that a read would change nothing.
+    fn listed(&mut self, hint: Hint, store: bool) {
+        let Some(Listed { place, .. }) = hint.listed else { return self.hint(store) };
+        let route = self.board.routing.route(&place).map(|route| &route.key);
+        let as_known = self.record.gone.is_none()
+            && self.record.place.as_ref() == Some(&place)
+            && self.record.current().map(|transition| &transition.route) == route;
+        let nothing_to_follow = self.record.transition.is_none() || (as_known && self.record.trail.is_empty());
+        let of_no_interest = route.is_none() && nothing_to_follow;
+        if of_no_interest || (as_known && !hint.changed) {
+            return;
+        }
+        if !as_known && route.is_some() {
+            // Waiting out `settle` first saves a second read.
+            let settled = after(self.sighted(&place), self.board.settle());
+            if self.record.active().is_none() && !self.record.moved_by_us && !self.live.hinted {
+                self.live.read_at = settled;
+            }
+        }
+        self.hint(store);
+    }
+}
+
+impl Shared {
+    pub(super) fn report_board(&mut self, board: &BoardName, trouble: bool, message: String) {
+        self.out.act(Action::Report(Report { trouble, board: Some(board.clone()), card: None, message }));
+    }
+}

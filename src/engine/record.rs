@@ -1,0 +1,337 @@
+//! What is stored. Every type here is part of the state format: a new field needs a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use kanbridge_connectors::{Arrival, CardId, ColumnId, Cursor, Move, Output, Place, Priority, Token};
+use serde::{Deserialize, Serialize};
+
+use super::routing::RouteKey;
+use super::spending::Spent;
+use crate::config::{BoardName, ExecutorName};
+use crate::executors::{RunKey, Try, Usage};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CardKey {
+    pub board: BoardName,
+    pub id: CardId,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CardRecord {
+    pub title: String,
+    /// What people call the card where that is not its id.
+    pub key: Option<String>,
+    pub url: Option<String>,
+    /// Goes into keys and tokens, so that they differ from those of a state that was lost.
+    pub created: Timestamp,
+    /// Where a read last found the card, or where our move put it.
+    pub place: Option<Place>,
+    pub placed: Timestamp,
+    pub arrival: Option<Arrival>,
+    pub moved_by_us: bool,
+    /// The rest is kept, since a deleted card can come back.
+    pub gone: Option<Timestamp>,
+    pub priority: Priority,
+    pub position: i64,
+    /// The latest one. Those before it are history.
+    pub transition: Option<Transition>,
+    pub last_result_number: u32,
+    pub tokens_used: u32,
+    pub outbox: Outbox,
+    /// Our last writes, on a board where a stale save can undo them.
+    pub trail: Vec<Step>,
+    /// How often the trail has been written again.
+    pub undone: u32,
+    /// When each try of the last 24 hours began.
+    pub tries: Vec<Timestamp>,
+    /// Since a person last released the card.
+    pub spent: Spent,
+    /// The working mark may be showing.
+    pub marked: bool,
+    /// Tries that were cancelled and may still be running. No other starts until they have ended.
+    pub stopping: Vec<Stopping>,
+    /// By agent.
+    pub conversations: BTreeMap<String, Conversation>,
+}
+
+impl CardRecord {
+    /// The transition of the arrival that the card is still in.
+    pub fn current(&self) -> Option<&Transition> {
+        self.transition.as_ref().filter(|transition| !transition.left)
+    }
+
+    pub fn current_mut(&mut self) -> Option<&mut Transition> {
+        self.transition.as_mut().filter(|transition| !transition.left)
+    }
+
+    pub fn active(&self) -> Option<&Transition> {
+        self.current().filter(|transition| transition.state == State::Active)
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        match self.current().map(|transition| &transition.state) {
+            Some(State::Held(hold)) => self.outbox.hold.as_ref().or(Some(hold)),
+            _ => self.outbox.hold.as_ref(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub executor: ExecutorName,
+    pub id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transition {
+    /// Counts the card's transitions from 1.
+    pub number: u32,
+    pub route: RouteKey,
+    /// The column's name, for people.
+    pub column: String,
+    pub agent: String,
+    /// Where the card goes afterwards, should the route be removed meanwhile.
+    pub next: Target,
+    pub began: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub state: State,
+    /// The card is no longer at this route.
+    pub left: bool,
+    /// A person asked for it, so the day's limits and the check for a lost state do not hold it.
+    pub released: bool,
+    pub runs: Vec<Run>,
+    /// A digest of each field that we write to, from before the first run.
+    pub fields: BTreeMap<String, String>,
+    /// A digest of what people had written on the card when the last prompt was made.
+    pub heard: String,
+}
+
+impl Transition {
+    pub fn is_paid_for(&self) -> bool {
+        self.runs.iter().any(|run| run.tries > 0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Its runs are queued, running or waiting to be tried again.
+    Active,
+    /// The writes that say so may still be in the outbox, here and for `Failed`.
+    Done,
+    Failed(String),
+    Cancelled(String),
+    Held(Hold),
+    /// It was there before its route, and `existing` says to skip it.
+    Skipped,
+}
+
+/// Why a card waits for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    /// One of this many cards that were there before their route.
+    Backlog(usize),
+    AlreadyHasResult,
+    /// Moved by this person, who is not in `allow_users`.
+    NotAllowed(Option<String>),
+    /// The limit or budget of this name is used up.
+    Spent(String),
+    Unconfigured(String),
+    Question(String),
+    Refused(String),
+    UnsureMove,
+    KeepsBeingUndone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub agent: String,
+    pub round: u32,
+    pub key: RunKey,
+    pub state: RunState,
+    /// The executor of the last try.
+    pub executor: Option<ExecutorName>,
+    pub tries: u32,
+    pub attempts_spent: u32,
+    /// How many tries are known to have ended badly.
+    pub generation: u32,
+    /// The stored request may have reached the executor, and nothing says how it ended.
+    pub unsettled: bool,
+    pub handle: Option<String>,
+    /// Added to the prompt: why the last answer was turned down, or the question that was asked.
+    pub feedback: Option<String>,
+    pub last_error: Option<String>,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// What the present try has reported so far.
+    pub reported: Usage,
+    pub spent: Spent,
+    /// The part of `spent` from before a person last released the card.
+    pub forgiven: Spent,
+}
+
+impl Run {
+    pub fn this_try(&self) -> Try {
+        Try {
+            key: self.key.clone(),
+            attempt: self.attempts_spent + 1,
+            generation: self.generation,
+            resend: self.unsettled,
+            handle: self.handle.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    /// Queued or running.
+    Open,
+    RetryAt(Timestamp),
+    Answered { attachments: Vec<String>, notices: Vec<String> },
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub executor: ExecutorName,
+    pub this_try: Try,
+    pub request: BlobId,
+}
+
+/// Names something large that belongs to a run, among those of one card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BlobId {
+    pub transition: u32,
+    /// An index into the transition's runs.
+    pub run: usize,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// A `Job` as JSON.
+    Request,
+    Output,
+    Attachment(usize),
+}
+
+/// The writes that a card is owed, in order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outbox {
+    pub writes: Vec<Pending>,
+    /// Set before the first writes go out, and until their outcome is known.
+    pub sent: Option<Sent>,
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sent {
+    pub count: usize,
+    pub at: Timestamp,
+    /// The move among them, as it was sent.
+    pub moved: Option<Move>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub token: Token,
+    pub what: What,
+    pub purpose: Purpose,
+    pub resend: bool,
+    /// For a write that replaces a field, the digest of the text that it may replace.
+    pub replaces: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// The card is held if the board refuses it.
+    Outcome,
+    /// The card has moved on, so a refusal only drops it.
+    Leftover,
+    /// Says why the card is held, and so goes out despite the hold.
+    Explanation,
+    /// Puts back what a stale save undid.
+    Restoration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum What {
+    Result { agent: String, number: u32, text: BlobId, to: Output },
+    Attachment { agent: String, number: u32, name: String, bytes: BlobId },
+    Note(String),
+    Field { name: String, value: String },
+    Move(Target),
+}
+
+impl What {
+    /// The field whose text this replaces.
+    pub fn field(&self) -> Option<&str> {
+        match self {
+            Self::Field { name, .. } | Self::Result { to: Output::Field(name), .. } => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn is_move(&self) -> bool {
+        matches!(self, Self::Move(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub column: ColumnId,
+    pub unassign: Option<String>,
+    pub assign: Option<String>,
+}
+
+/// What one transition wrote on the card, less its move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub transition: u32,
+    pub route: RouteKey,
+    /// The number of its result. A failure has none.
+    pub result: Option<u32>,
+    pub writes: Vec<Pending>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BoardRecord {
+    pub cursor: Option<Cursor>,
+    /// The routes whose waiting cards have been counted.
+    pub routes: BTreeSet<RouteKey>,
+}
+
+/// What holds for all boards.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Controls {
+    pub paused: bool,
+    pub executors: BTreeMap<ExecutorName, ExecutorPause>,
+}
+
+/// It lasts until a try succeeds. Past `until`, one try at a time finds out whether one can.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExecutorPause {
+    pub until: Timestamp,
+    pub count: u32,
+    pub reason: String,
+    pub needs_person: bool,
+}
+
+/// A transition that a later one has replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub card: CardKey,
+    pub title: String,
+    pub transition: Transition,
+}

@@ -1,0 +1,1 @@
+//! The engine against boards and agents in memory.

@@ -1,0 +1,318 @@
+//! The engine's state as people and programs see it. The JSON form of these types is a public interface.
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, Unit};
+use kanbridge_connectors::CardId;
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use super::board::BoardState;
+use super::card::Entry;
+use super::record::{CardKey, Hold, Run, RunState, State, Transition};
+use super::spending::Spent;
+use crate::config::{BoardName, ExecutorName};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub paused: bool,
+    pub boards: Vec<BoardStatus>,
+    pub paused_executors: Vec<PausedExecutor>,
+    /// Every card that has been at a route and is still on its board.
+    pub cards: Vec<CardStatus>,
+    /// Over the last 24 hours, by board and agent.
+    pub usage: Vec<AgentUsage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BoardStatus {
+    pub name: BoardName,
+    pub kind: String,
+    pub last_polled: Option<Timestamp>,
+    /// Why the board is out of use.
+    pub error: Option<String>,
+    /// Routes that match nothing on it.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PausedExecutor {
+    pub name: ExecutorName,
+    pub until: Timestamp,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgentUsage {
+    pub board: BoardName,
+    pub agent: String,
+    #[serde(flatten)]
+    pub spent: Spent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CardStatus {
+    pub board: BoardName,
+    pub id: CardId,
+    pub key: Option<String>,
+    pub title: String,
+    pub url: Option<String>,
+    pub column: Option<String>,
+    pub agent: Option<String>,
+    pub state: CardState,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CardState {
+    Running,
+    Writing,
+    Queued,
+    /// For a retry, a board or an executor. It will go on by itself.
+    Waiting,
+    /// For a person.
+    Held,
+    Failed,
+    Cancelled,
+    Skipped,
+    Done,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TransitionView {
+    pub number: u32,
+    pub column: String,
+    pub agent: String,
+    pub began: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub state: CardState,
+    pub reason: String,
+    pub runs: Vec<RunView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunView {
+    pub agent: String,
+    pub round: u32,
+    pub key: String,
+    pub executor: Option<ExecutorName>,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub usage: Spent,
+}
+
+impl CardState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Writing => "writing",
+            Self::Queued => "queued",
+            Self::Waiting => "waiting",
+            Self::Held => "held",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+            Self::Done => "done",
+        }
+    }
+}
+
+impl Hold {
+    /// The cause, and what a person can do about it.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Backlog(count) => format!(
+                "{count} cards were already waiting when their route was first seen. Set `existing = \"run\"` or \
+                 `\"skip\"` for the board, or start them with `kanbridge retry CARD` or `kanbridge retry --all`"
+            ),
+            Self::AlreadyHasResult => "the card already bears this agent's result, but the state folder has no record \
+                                       of it. `kanbridge retry` runs it again"
+                .to_owned(),
+            Self::NotAllowed(user) => format!(
+                "it was moved by {}, who is not in `allow_users`. `kanbridge retry` runs it all the same",
+                user.as_deref().unwrap_or("someone whom the board does not name")
+            ),
+            Self::Spent(limit) => format!("`{limit}` is used up. `kanbridge retry` releases the card"),
+            Self::Unconfigured(problem) => problem.clone(),
+            Self::Question(question) => format!("the agent waits for a reply on the card to: {question}"),
+            Self::Refused(message) => format!(
+                "the board refused a write: {message}. The result is kept; `kanbridge retry` writes it without running \
+                 the agent again"
+            ),
+            Self::UnsureMove => "the board does not show whether our move was lost or undone by a person. Move the \
+                                 card yourself, or have `kanbridge retry` move it"
+                .to_owned(),
+            Self::KeepsBeingUndone => "an editor keeps saving an older copy of the board over this card's results. \
+                                       Reload the file there, then `kanbridge retry` writes them again"
+                .to_owned(),
+        }
+    }
+}
+
+impl From<&Transition> for TransitionView {
+    fn from(transition: &Transition) -> Self {
+        let agent = &transition.agent;
+        let (state, reason) = match &transition.state {
+            State::Active => (CardState::Queued, String::new()),
+            State::Done => (CardState::Done, format!("{agent} finished")),
+            State::Failed(reason) => (CardState::Failed, format!("{agent} failed: {reason}")),
+            State::Cancelled(reason) => (CardState::Cancelled, format!("cancelled: {reason}")),
+            State::Held(hold) => (CardState::Held, hold.reason()),
+            State::Skipped => (CardState::Skipped, "it was there before its route, and `existing = \"skip\"`".into()),
+        };
+        let run = |run: &Run| RunView {
+            agent: run.agent.clone(),
+            round: run.round,
+            key: run.key.to_string(),
+            executor: run.executor.clone(),
+            started: run.started,
+            ended: run.ended,
+            last_error: run.last_error.clone(),
+            usage: run.spent,
+        };
+        Self {
+            number: transition.number,
+            column: transition.column.clone(),
+            agent: agent.clone(),
+            began: transition.began,
+            ended: transition.ended,
+            state,
+            reason,
+            runs: transition.runs.iter().map(run).collect(),
+        }
+    }
+}
+
+impl Engine {
+    pub fn status(&self) -> Status {
+        let board = |(name, board): (&BoardName, &BoardState)| BoardStatus {
+            name: name.clone(),
+            kind: board.config.settings.kind().to_owned(),
+            last_polled: board.last_polled,
+            error: board.trouble.clone(),
+            problems: board.routing.problems.iter().map(ToString::to_string).collect(),
+        };
+        let mut usage: BTreeMap<_, Spent> = BTreeMap::new();
+        for (account, spent) in &self.shared.ledger.accounts {
+            usage.entry((account.board.clone(), account.agent.clone())).or_default().add(*spent);
+        }
+        let pauses = self.shared.controls.executors.iter();
+        let on_board = self.cards.iter().filter(|(_, entry)| entry.is_on_board());
+        Status {
+            paused: self.shared.controls.paused,
+            boards: self.boards.iter().filter(|(_, board)| board.configured).map(board).collect(),
+            paused_executors: pauses
+                .map(|(name, pause)| PausedExecutor { name: name.clone(), until: pause.until, reason: pause.reason.clone() })
+                .collect(),
+            cards: on_board.filter_map(|(key, _)| self.card_status(key)).collect(),
+            usage: usage.into_iter().map(|((board, agent), spent)| AgentUsage { board, agent, spent }).collect(),
+        }
+    }
+
+    /// Why `--until-idle` had to give up on a board, a card or an executor.
+    pub fn unfinished(&self) -> Vec<String> {
+        let boards = self.boards.iter().filter(|(_, board)| board.configured);
+        let down = boards.clone().filter_map(|(name, board)| Some(format!("board {name}: {}", board.trouble.as_ref()?)));
+        let stuck = self.cards.iter().filter(|(_, entry)| entry.live.is_stuck());
+        let stuck = stuck.filter_map(|(key, entry)| Some(format!("card {}: {}", key.id, entry.live.trouble.as_ref()?)));
+        let refused = self.shared.controls.executors.iter().filter(|(_, pause)| pause.needs_person);
+        let misrouted = boards.flat_map(|(_, board)| board.routing.problems.iter().map(ToString::to_string));
+        down.chain(misrouted).chain(stuck).chain(refused.map(|(name, pause)| format!("executor {name}: {}", pause.reason))).collect()
+    }
+
+    pub fn transition(&self, key: &CardKey) -> Option<&Transition> {
+        self.cards.get(key)?.record.transition.as_ref()
+    }
+
+    pub fn card_status(&self, key: &CardKey) -> Option<CardStatus> {
+        let entry = self.cards.get(key)?;
+        let (record, board) = (&entry.record, self.boards.get(&key.board));
+        let transition = record.transition.as_ref()?;
+        let (state, reason) = self.standing(entry, transition, board.filter(|board| board.configured));
+        let column = record.place.as_ref().map(|place| match board {
+            _ if place.column == transition.route.column => transition.column.as_str(),
+            Some(board) => board.routing.column_name(&place.column),
+            None => place.column.as_str(),
+        });
+        Some(CardStatus {
+            board: key.board.clone(),
+            id: key.id.clone(),
+            key: record.key.clone(),
+            title: record.title.clone(),
+            url: record.url.clone(),
+            column: column.map(str::to_owned),
+            agent: Some(transition.agent.clone()),
+            state,
+            reason,
+        })
+    }
+
+    fn standing(&self, entry: &Entry, transition: &Transition, board: Option<&BoardState>) -> (CardState, String) {
+        let Entry { record, live } = entry;
+        let waiting = |reason: String| (CardState::Waiting, reason);
+        let runs = record.active().into_iter().flat_map(|transition| &transition.runs);
+        let running = runs.clone().find_map(|run| Some((run, self.shared.slots.get(&run.key).filter(|s| s.started)?)));
+        if let Some((run, slot)) = running {
+            return match &slot.approval {
+                Some(what) => (CardState::Held, format!("{} waits for `kanbridge approve` to do this: {what}", run.agent)),
+                None => {
+                    let (agent, attempt) = (&run.agent, run.attempts_spent + 1);
+                    (CardState::Running, format!("{agent} is working on {}, attempt {attempt}", slot.executor))
+                }
+            };
+        }
+        if let Some(hold) = record.hold().filter(|_| record.gone.is_none()) {
+            return (CardState::Held, hold.reason());
+        }
+        let writing = !record.outbox.writes.is_empty();
+        if record.gone.is_some() || !(writing || record.active().is_some() || record.moved_by_us) {
+            let TransitionView { state, reason, .. } = transition.into();
+            return (state, reason);
+        }
+        let Some(board) = board else { return waiting("its board is no longer in the config".into()) };
+        if let Some(trouble) = board.trouble.clone().or_else(|| live.trouble.as_ref().map(ToString::to_string)) {
+            return waiting(format!("waiting for the board: {trouble}"));
+        }
+        if let Some(until) = live.may_land_until.filter(|until| *until > self.shared.now) {
+            return waiting(format!("a write got no answer; it is sent again if it is not there by {}", clock(until)));
+        }
+        if writing {
+            return (CardState::Writing, "the outcome is stored, and is being written to the card".into());
+        }
+        if !record.stopping.is_empty() {
+            return waiting("waiting for its cancelled run to end".into());
+        }
+        for run in runs {
+            if let RunState::RetryAt(at) = run.state {
+                let (attempt, error) = (run.attempts_spent, run.last_error.as_deref().unwrap_or_default());
+                return waiting(format!("attempt {attempt} failed, and the next starts at {}: {error}", clock(at)));
+            }
+        }
+        self.place_in_line(live.tickets.first().map(|(executor, _)| executor))
+    }
+
+    fn place_in_line(&self, executor: Option<&ExecutorName>) -> (CardState, String) {
+        let shared = &self.shared;
+        let limit = shared.setup.config.limits.concurrency;
+        let pause = executor.and_then(|name| shared.controls.executors.get_key_value(name));
+        match (pause, executor) {
+            _ if shared.controls.paused => (CardState::Waiting, "kanbridge is paused; `kanbridge resume` ends that".into()),
+            (Some((name, pause)), _) => {
+                (CardState::Waiting, format!("executor {name} is paused until {}: {}", clock(pause.until), pause.reason))
+            }
+            (_, Some(name)) if !shared.has_room(name) => {
+                (CardState::Queued, format!("executor {name} is running as many as its `concurrency` allows"))
+            }
+            _ if shared.slots.len() >= limit => {
+                (CardState::Queued, format!("all {limit} places of `limits.concurrency` are taken"))
+            }
+            _ => (CardState::Queued, "waiting to start".into()),
+        }
+    }
+}
+
+fn clock(time: Timestamp) -> Timestamp {
+    time.round(Unit::Second).unwrap_or(time)
+}
