@@ -2,10 +2,14 @@
 
 pub mod cli;
 mod config;
+mod daemon;
 mod engine;
 mod executors;
 mod onboard;
+mod logging;
 mod problem;
 mod roster;
+mod server;
 mod setup;
+mod store;
 mod workspace;

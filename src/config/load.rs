@@ -103,6 +103,7 @@ impl Config {
         }
         let server = server(&root.table("server")?)?;
         let limits = limits(root.table("limits")?.rest()?);
+        let budgets = root.table("budgets")?.rest()?;
         let retry = retry(&root.table("retry")?)?;
         let history = history(root.table("history")?.rest()?);
         let mut workspaces: workspace::Settings = root.table("workspaces")?.rest()?;
@@ -136,6 +137,7 @@ impl Config {
             default_executor,
             server,
             limits,
+            budgets,
             retry,
             history,
             workspaces,

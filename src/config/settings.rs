@@ -33,6 +33,7 @@ pub struct Config {
     pub default_executor: Option<ExecutorName>,
     pub server: Server,
     pub limits: Limits,
+    pub budgets: Budgets,
     pub retry: Retry,
     pub history: History,
     pub workspaces: crate::workspace::Settings,
@@ -67,6 +68,50 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self { concurrency: 4, runs_per_card: 50, runs_per_day: 1000, shutdown_grace: Duration::from_secs(5) }
+    }
+}
+
+/// The `[budgets]` table. Unset is unlimited.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budgets {
+    tokens_per_run: Option<u64>,
+    tokens_per_card: Option<u64>,
+    tokens_per_day: Option<u64>,
+    usd_per_run: Option<Dollars>,
+    usd_per_card: Option<Dollars>,
+    usd_per_day: Option<Dollars>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+struct Dollars(f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        (amount.is_finite() && amount > 0.0).then_some(Self(amount)).ok_or("an amount must be more than 0")
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+}
+
+impl Budgets {
+    pub fn run(&self) -> Budget {
+        Budget { tokens: self.tokens_per_run, usd: self.usd_per_run.map(|usd| usd.0) }
+    }
+
+    pub fn card(&self) -> Budget {
+        Budget { tokens: self.tokens_per_card, usd: self.usd_per_card.map(|usd| usd.0) }
+    }
+
+    pub fn day(&self) -> Budget {
+        Budget { tokens: self.tokens_per_day, usd: self.usd_per_day.map(|usd| usd.0) }
     }
 }
 

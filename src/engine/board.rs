@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kanbridge_connectors::{CardId, Traits};
+use kanbridge_connectors::{CardId, Column, Traits};
 
 use super::Shared;
 use super::admission::Ticket;
 use super::record::BoardRecord;
 use super::routing::Routing;
 use crate::config::{BoardConfig, ExecutorName};
+use crate::roster::Roster;
 
 /// After this many failures in a row a board counts as down, and no longer keeps `--until-idle` waiting.
 pub const PATIENCE: u32 = 4;
@@ -52,13 +53,15 @@ pub enum Polling {
 }
 
 impl BoardState {
-    pub fn new(config: &BoardConfig, traits: &Traits, record: BoardRecord) -> Self {
+    pub fn new(config: &BoardConfig, roster: &Roster, traits: &Traits, record: BoardRecord) -> Self {
+        let columns = record.columns.iter().map(|(id, heading)| Column::new(id.clone(), heading)).collect();
         Self {
             config: config.clone(),
             traits: traits.clone(),
             record,
             configured: true,
-            routing: Routing::default(),
+            // The first poll tells what is wrong with it today.
+            routing: Routing { problems: Vec::new(), ..Routing::new(config, roster, columns) },
             swept: false,
             trouble: None,
             failures: 0,

@@ -8,7 +8,7 @@ use kanbridge_connectors::{CardId, Error, ErrorClass, Hint, Listed, Poll};
 
 use super::board::Polling;
 use super::card::Turn;
-use super::record::{CardKey, Hold, Past, State};
+use super::record::{CardKey, Hold, State};
 use super::routing::Routing;
 use super::time::{after, board_backoff};
 use super::{Action, Change, Engine, Report, Shared};
@@ -67,6 +67,7 @@ impl Engine {
         // The cursor moves past these hints, so they are stored with it.
         let store_hints = poll.cursor.is_some();
         board.record.cursor = poll.cursor;
+        board.record.columns = board.routing.columns.iter().map(|c| (c.id.clone(), c.heading.clone())).collect();
         if sweep {
             self.count_backlog(name, &poll.hints);
             self.look_for_missing(name, &poll.hints);
@@ -149,9 +150,7 @@ impl Engine {
         let (now, keep) = (self.shared.now, self.shared.setup.config.history.keep);
         let old = self.cards_of(name).filter(|(_, entry)| entry.away_since().is_some_and(|at| after(at, keep) < now));
         for key in old.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            let Some(record) = self.cards.remove(&key).map(|entry| entry.record) else { continue };
-            let past = |transition| Change::Past(Box::new(Past { card: key.clone(), title: record.title, transition }));
-            self.shared.out.changes.extend(record.transition.map(past));
+            self.cards.remove(&key);
             self.shared.out.changes.push(Change::Card(key, None));
         }
     }

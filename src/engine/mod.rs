@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use card::digest;
 pub use commands::{Command, Refusal};
 pub use intake::BACKLOG_LIMIT;
 pub use protocol::*;
@@ -146,6 +147,11 @@ impl Engine {
             }
         }
         self.read_hinted_cards();
+        self.decided()
+    }
+
+    /// What has been decided so far, with no next steps: all that a command needs while no daemon runs.
+    pub fn decided(&mut self) -> Decisions {
         self.save();
         std::mem::take(&mut self.shared.out)
     }
@@ -182,7 +188,8 @@ impl Engine {
             let Some(traits) = plan.traits.get(&config.name) else { continue };
             let record = self.absent_boards.remove(&config.name).unwrap_or_default();
             let board = self.boards.entry(config.name.clone());
-            board.or_insert_with(|| BoardState::new(config, traits, record)).configure(config, traits, self.shared.now);
+            let board = board.or_insert_with(|| BoardState::new(config, &plan.setup.roster, traits, record));
+            board.configure(config, traits, self.shared.now);
         }
         self.shared.setup = plan.setup;
         for key in self.cards.keys().cloned().collect::<Vec<_>>() {

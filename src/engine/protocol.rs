@@ -1,6 +1,6 @@
 //! What goes into the engine and what comes out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub controls: Controls,
     pub boards: BTreeMap<BoardName, BoardRecord>,
     pub cards: BTreeMap<CardKey, CardRecord>,
-    pub hints: Vec<CardKey>,
+    pub hints: BTreeSet<CardKey>,
     pub spending: BTreeMap<Account, Spent>,
 }
 
@@ -105,6 +105,7 @@ pub struct Report {
 pub enum Change {
     Controls(Controls),
     Board(BoardName, BoardRecord),
+    /// `None` forgets the card, with its history and blobs.
     Card(CardKey, Option<Box<CardRecord>>),
     Hint(CardKey, bool),
     Blob(CardKey, BlobId, Bytes),
@@ -112,21 +113,41 @@ pub enum Change {
     Spending(Account, Option<Spent>),
 }
 
-/// The changes are stored, all or none, before any of the actions is taken.
 #[derive(Debug, Default)]
 pub struct Decisions {
     pub changes: Vec<Change>,
     pub actions: Vec<Action>,
-    /// Something cannot be found out again after a power cut, so the changes must reach the disk first.
+    /// These changes and all before them must be stored ahead of any action with an effect. Others may wait for the
+    /// next commit, since a restart would find them out again.
     pub durable: bool,
 }
 
 impl Decisions {
     pub(super) fn act(&mut self, action: Action) {
-        self.durable |= !matches!(
-            action,
-            Action::Poll { .. } | Action::Report(_) | Action::Ask(_, Ask::Read | Ask::Fill(..) | Ask::Find(..))
-        );
+        self.durable |= action.has_effect();
         self.actions.push(action);
+    }
+}
+
+impl Action {
+    pub fn has_effect(&self) -> bool {
+        !matches!(self, Self::Poll { .. } | Self::Report(_) | Self::Ask(_, Ask::Read | Ask::Fill(..) | Ask::Find(..)))
+    }
+}
+
+impl Snapshot {
+    /// History and blobs are no part of it.
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Controls(controls) => self.controls = controls,
+            Change::Board(name, record) => drop(self.boards.insert(name, record)),
+            Change::Card(key, Some(record)) => drop(self.cards.insert(key, *record)),
+            Change::Card(key, None) => drop(self.cards.remove(&key)),
+            Change::Hint(key, true) => drop(self.hints.insert(key)),
+            Change::Hint(key, false) => drop(self.hints.remove(&key)),
+            Change::Spending(account, Some(spent)) => drop(self.spending.insert(account, spent)),
+            Change::Spending(account, None) => drop(self.spending.remove(&account)),
+            Change::Blob(..) | Change::Past(_) => {}
+        }
     }
 }

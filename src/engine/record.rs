@@ -307,6 +307,8 @@ pub struct Step {
 #[serde(default)]
 pub struct BoardRecord {
     pub cursor: Option<Cursor>,
+    /// With their headings, for commands that run while no daemon does.
+    pub columns: Vec<(ColumnId, String)>,
     /// The routes whose waiting cards have been counted.
     pub routes: BTreeSet<RouteKey>,
 }

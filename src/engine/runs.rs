@@ -126,17 +126,8 @@ impl Turn<'_> {
         let mut prompt = prompt::render(template, &material)?;
         prompt.extend(run.feedback.iter().flat_map(|feedback| ["\n\n", feedback]));
         let conversation = self.record.conversations.get(&agent.id).filter(|last| last.executor == *executor);
-        Ok(Job {
-            agent: agent.id.clone(),
-            board: self.key.board.clone(),
-            card_id: self.key.id.clone(),
-            card_title: card.title.clone(),
-            system_prompt: agent.system_prompt().to_owned(),
-            prompt,
-            model: agent.model.clone(),
-            tools: agent.tools.clone(),
-            conversation: conversation.map(|last| last.id.clone()),
-        })
+        let conversation = conversation.map(|last| last.id.clone());
+        Ok(Job { conversation, ..Job::new(agent, self.key.board.clone(), card, prompt) })
     }
 
     fn spend(&mut self, key: &RunKey, more: Spent) {

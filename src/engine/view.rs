@@ -219,7 +219,11 @@ impl Engine {
         let stuck = stuck.filter_map(|(key, entry)| Some(format!("card {}: {}", key.id, entry.live.trouble.as_ref()?)));
         let refused = self.shared.controls.executors.iter().filter(|(_, pause)| pause.needs_person);
         let misrouted = boards.flat_map(|(_, board)| board.routing.problems.iter().map(ToString::to_string));
-        down.chain(misrouted).chain(stuck).chain(refused.map(|(name, pause)| format!("executor {name}: {}", pause.reason))).collect()
+        let unconfigured = self.cards.iter().filter_map(|(key, entry)| match entry.record.hold() {
+            Some(Hold::Unconfigured(problem)) => Some(format!("card {}: {problem}", key.id)),
+            _ => None,
+        });
+        down.chain(misrouted).chain(unconfigured).chain(stuck).chain(refused.map(|(name, pause)| format!("executor {name}: {}", pause.reason))).collect()
     }
 
     pub fn transition(&self, key: &CardKey) -> Option<&Transition> {

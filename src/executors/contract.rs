@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use kanbridge_connectors::{CardId, string_id};
+use kanbridge_connectors::{Card, CardId, string_id};
 use serde::{Deserialize, Serialize};
 
 use crate::config::BoardName;
+use crate::roster::Agent;
 
 /// The most that one run may give back, answer and attachments together.
 pub const OUTPUT_LIMIT: usize = 16 * 1024 * 1024;
@@ -31,6 +32,22 @@ pub struct Job {
     /// The conversation that this agent last had about this card, for executors that can resume one.
     #[serde(default)]
     pub conversation: Option<String>,
+}
+
+impl Job {
+    pub fn new(agent: &Agent, board: BoardName, card: &Card, prompt: String) -> Self {
+        Self {
+            agent: agent.id.clone(),
+            board,
+            card_id: card.id.clone(),
+            card_title: card.title.clone(),
+            system_prompt: agent.system_prompt().to_owned(),
+            prompt,
+            model: agent.model.clone(),
+            tools: agent.tools.clone(),
+            conversation: None,
+        }
+    }
 }
 
 /// Identifies one try at a run.

@@ -1,0 +1,89 @@
+//! A set-up with its boards and executors opened, and its reloading.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kanbridge_connectors::Board;
+use tokio::sync::watch;
+
+use super::driver::{Inbox, Message};
+use crate::config::{BoardConfig, BoardName, Config, ExecutorName};
+use crate::engine::Plan;
+use crate::executors::Runner;
+use crate::problem::Problem;
+use crate::setup::{Setup, Source, open_board};
+
+/// Reading the files again is cheap, and sees a change in any of them, however it was made.
+const RELOAD_EVERY: Duration = Duration::from_millis(400);
+/// A file in mid-save can be empty and so valid. A change counts once it has stood this long.
+const SAVE_TAKES: Duration = Duration::from_millis(100);
+
+pub struct Peers {
+    pub setup: Arc<Setup>,
+    pub boards: BTreeMap<BoardName, Arc<dyn Board>>,
+    pub runners: BTreeMap<ExecutorName, Arc<Runner>>,
+}
+
+impl Peers {
+    /// A board whose own settings are unchanged stays open, with all that it remembers.
+    pub fn open(setup: Setup, before: Option<&Self>) -> Result<Self, Problem> {
+        let kept = |board: &BoardConfig| {
+            let before = before?;
+            let same = |old: &BoardConfig| old.name == board.name && old.settings == board.settings;
+            before.setup.config.boards.iter().any(same).then(|| before.boards.get(&board.name).cloned())?
+        };
+        let open = |board: &BoardConfig| {
+            Ok((board.name.clone(), kept(board).map_or_else(|| open_board(&setup.config, board), Ok)?))
+        };
+        let boards = setup.config.boards.iter().map(open).collect::<Result<_, Problem>>()?;
+        Ok(Self { boards, runners: Runner::all(&setup.config), setup: Arc::new(setup) })
+    }
+
+    pub fn plan(&self) -> Plan {
+        let traits = self.boards.iter().map(|(name, board)| (name.clone(), board.traits())).collect();
+        Plan { setup: self.setup.clone(), traits }
+    }
+}
+
+/// Follows the config and the roster. While they are broken, `problem` says why and the last good ones stay.
+pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem: watch::Sender<Option<String>>) {
+    let load = async || {
+        let source = source.clone();
+        tokio::task::spawn_blocking(move || Setup::load(&source)).await.ok()
+    };
+    let mut seen = Some(Ok(Setup::clone(&peers.setup)));
+    loop {
+        tokio::time::sleep(RELOAD_EVERY).await;
+        let loaded = load().await;
+        if loaded == seen {
+            continue;
+        }
+        tokio::time::sleep(SAVE_TAKES).await;
+        if load().await != loaded {
+            continue;
+        }
+        seen = loaded.clone();
+        let Some(loaded) = loaded else { continue };
+        match loaded.and_then(|setup| Peers::open(keep_what_needs_a_restart(setup, &peers.setup.config), Some(&peers))) {
+            Ok(opened) => {
+                peers = Arc::new(opened);
+                problem.send_replace(None);
+                inbox.send(Message::Reloaded(peers.clone())).await;
+            }
+            Err(broken) => {
+                let message = format!("{broken}. The last good config and roster stay in use");
+                tracing::warn!("{message}");
+                problem.send_replace(Some(message));
+            }
+        }
+    }
+}
+
+fn keep_what_needs_a_restart(mut setup: Setup, running: &Config) -> Setup {
+    if (&setup.config.state_dir, &setup.config.server) != (&running.state_dir, &running.server) {
+        tracing::warn!("changes to `state_dir` and `[server]` take effect at the next start");
+        (setup.config.state_dir, setup.config.server) = (running.state_dir.clone(), running.server.clone());
+    }
+    setup
+}

@@ -1,0 +1,97 @@
+//! The state folder: who has it, and the small files beside the store.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::config::BoardName;
+use crate::store::{Local, Store};
+
+#[derive(Clone)]
+pub struct StateDir(pub PathBuf);
+
+/// The folder is ours for as long as this lives.
+pub struct Lock {
+    _file: File,
+}
+
+impl StateDir {
+    /// `None` while another kanbridge has it.
+    pub fn try_lock(&self) -> anyhow::Result<Option<Lock>> {
+        let lock = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            let file = File::create(self.0.join("lock"))?;
+            match file.try_lock() {
+                Ok(()) => Ok(Some(Lock { _file: file })),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(error),
+            }
+        };
+        lock().with_context(|| format!("the state folder {} cannot be used; set `state_dir`", self.0.display()))
+    }
+
+    pub fn store_dir(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    pub async fn open_store(&self, _: &Lock) -> anyhow::Result<Arc<dyn Store>> {
+        // A `state_dir` that holds other things, such as the project itself, is not ours to hide from git.
+        if fs::read_dir(&self.0)?.count() == 1 {
+            fs::write(self.0.join(".gitignore"), "*\n")?;
+        }
+        let store = Local::open(&self.store_dir()).await;
+        Ok(Arc::new(store.with_context(|| format!("the state in {} cannot be opened", self.0.display()))?))
+    }
+
+    pub fn address(&self) -> Option<SocketAddr> {
+        fs::read_to_string(self.0.join("address")).ok()?.trim().parse().ok()
+    }
+
+    pub fn publish_address(&self, address: SocketAddr) -> io::Result<()> {
+        write_private(&self.0.join("address"), &address.to_string())
+    }
+
+    pub fn publish_webhook_address(&self, address: SocketAddr) -> io::Result<()> {
+        write_private(&self.0.join("webhook-address"), &address.to_string())
+    }
+
+    pub fn withdraw_addresses(&self) {
+        for name in ["address", "webhook-address"] {
+            let _ = fs::remove_file(self.0.join(name));
+        }
+    }
+
+    pub fn token(&self) -> Option<SecretString> {
+        let token = fs::read_to_string(self.0.join("token")).ok()?;
+        Some(token.trim()).filter(|token| !token.is_empty()).map(SecretString::from)
+    }
+
+    pub fn token_or_new(&self) -> io::Result<SecretString> {
+        if let Some(token) = self.token() {
+            return Ok(token);
+        }
+        let mut random = [0; 32];
+        io::Read::read_exact(&mut File::open("/dev/urandom")?, &mut random)?;
+        let token = SecretString::from(hex::encode(random));
+        write_private(&self.0.join("token"), token.expose_secret())?;
+        Ok(token)
+    }
+
+    pub fn save_handshake(&self, board: &BoardName, text: &str) -> io::Result<PathBuf> {
+        let path = self.0.join(format!("{board}.handshake"));
+        write_private(&path, text).map(|()| path)
+    }
+}
+
+/// Whole or not at all, and readable by its owner alone.
+fn write_private(path: &Path, line: &str) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    writeln!(file, "{line}")?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}

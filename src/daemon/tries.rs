@@ -1,0 +1,95 @@
+//! One try at a run, carried out.
+
+use std::sync::Arc;
+
+use jiff::{Timestamp, Unit};
+use tokio::sync::{mpsc, watch};
+
+use super::driver::Inbox;
+use super::peers::Peers;
+use super::run_log::{RunLog, RunLogs};
+use crate::config::ExecutorName;
+use crate::engine::record::{BlobId, CardKey};
+use crate::engine::{Event, RunEvent};
+use crate::executors::{Answer, Call, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
+use crate::store::Store;
+use crate::workspace;
+
+/// The driver's hold on a try that is under way.
+pub struct Reins {
+    pub stop: watch::Sender<Option<Stop>>,
+    pub approvals: mpsc::Sender<bool>,
+}
+
+pub struct Task {
+    pub card: CardKey,
+    pub executor: ExecutorName,
+    pub request: BlobId,
+    pub this_try: Try,
+    pub peers: Arc<Peers>,
+    pub store: Arc<dyn Store>,
+    pub inbox: Inbox,
+}
+
+impl Task {
+    pub fn start(self, logs: &RunLogs) -> Reins {
+        let ((stop, stop_asked), (approvals, approved)) = (watch::channel(None), mpsc::channel(1));
+        let began = Timestamp::now().round(Unit::Second).unwrap_or_default();
+        let heading = format!("attempt {} on {}, {began}", self.this_try.attempt, self.executor);
+        let mut log = RunLog::new(logs.path(&self.card, self.request.transition, self.request.run), heading);
+        tokio::spawn(async move {
+            let (progress, reports) = mpsc::channel(64);
+            let link = Link { progress, stop: stop_asked, approvals: approved };
+            let (outcome, ()) = tokio::join!(self.run(link), self.follow(reports, &mut log));
+            if let Err(failure) = &outcome {
+                log.line(&format!("[{failure}]")).await;
+            }
+            self.tell(RunEvent::Ended(outcome)).await;
+        });
+        Reins { stop, approvals }
+    }
+
+    pub async fn abandon(self) {
+        if let Ok((runner, job)) = self.stored().await {
+            runner.abandon(&job, &self.this_try).await;
+        }
+        self.tell(RunEvent::Ended(Err(Failure::new(FailureClass::Stopped, "stopped")))).await;
+    }
+
+    async fn stored(&self) -> Result<(&Runner, Job), Failure> {
+        let passing = |message: String| Failure::new(FailureClass::Passing, message);
+        let runner = self.peers.runners.get(&self.executor);
+        let runner = runner.ok_or_else(|| passing(format!("executor {} is no longer in the config", self.executor)))?;
+        let unreadable = |error: &dyn std::error::Error| passing(format!("the stored request cannot be read: {error}"));
+        let bytes = self.store.blob(&self.card, self.request).await.map_err(|error| unreadable(&error))?;
+        Ok((runner, serde_json::from_slice(&bytes.unwrap_or_default()).map_err(|error| unreadable(&error))?))
+    }
+
+    async fn run(&self, link: Link) -> Result<Answer, Failure> {
+        let (runner, job) = self.stored().await?;
+        let workspace = workspace::folder(&self.peers.setup.config, &self.card);
+        if runner.uses_workspace() {
+            tokio::fs::create_dir_all(&workspace).await.map_err(|error| {
+                let message = format!("{} cannot be made: {error}; set `workspaces.dir`", workspace.display());
+                Failure::new(FailureClass::Passing, message)
+            })?;
+        }
+        runner.run(&Call { job, this_try: self.this_try.clone(), workspace }, link).await
+    }
+
+    async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog) {
+        while let Some(report) = reports.recv().await {
+            match report {
+                Progress::Log(line) => log.line(&line).await,
+                Progress::Text(text) => log.text(&text).await,
+                Progress::Handle(handle) => self.tell(RunEvent::Handle(handle)).await,
+                Progress::Usage(usage) => self.tell(RunEvent::Usage(usage)).await,
+                Progress::Approval(question) => self.tell(RunEvent::Approval(question)).await,
+            }
+        }
+    }
+
+    async fn tell(&self, event: RunEvent) {
+        self.inbox.event(Event::Run(self.card.clone(), self.this_try.key.clone(), event)).await;
+    }
+}

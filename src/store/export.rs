@@ -1,0 +1,108 @@
+//! The whole state as JSON Lines: a header, a line for each record, and an end mark that shows it is complete.
+
+use std::fs::File;
+use std::io::{BufRead, Seek, Write};
+
+use anyhow::{Context, bail, ensure};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, FORMAT, Result, Store};
+use crate::config::BoardName;
+use crate::engine::Change;
+use crate::engine::record::{BlobId, BoardRecord, CardKey, CardRecord, Controls, Past};
+use crate::engine::spending::{Account, Spent};
+
+/// An import commits whenever it has read this much.
+const BYTES_PER_COMMIT: usize = 8 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    Kanbridge { format: u32 },
+    Controls { record: Controls },
+    Board { name: BoardName, record: BoardRecord },
+    Card { card: CardKey, record: Box<CardRecord> },
+    Hint { card: CardKey },
+    Spending { account: Account, spent: Spent },
+    Past { record: Box<Past> },
+    Text { card: CardKey, id: BlobId, text: String },
+    Binary { card: CardKey, id: BlobId, base64: String },
+    End,
+}
+
+/// Writes the export into `file`, and rewinds it.
+pub async fn export(store: &dyn Store, file: &mut File) -> Result<()> {
+    write(file, &Line::Kanbridge { format: FORMAT })?;
+    let mut records = file.try_clone()?;
+    store.dump(Box::new(move |change| line(change).map_or(Ok(()), |line| write(&mut records, &line)))).await?;
+    write(file, &Line::End)?;
+    Ok(file.rewind()?)
+}
+
+fn write(file: &mut File, line: &Line) -> std::io::Result<()> {
+    let mut bytes = serde_json::to_vec(line)?;
+    bytes.push(b'\n');
+    file.write_all(&bytes)
+}
+
+fn line(change: Change) -> Option<Line> {
+    Some(match change {
+        Change::Controls(record) => Line::Controls { record },
+        Change::Board(name, record) => Line::Board { name, record },
+        Change::Card(card, record) => Line::Card { card, record: record? },
+        Change::Hint(card, hinted) => hinted.then_some(Line::Hint { card })?,
+        Change::Spending(account, spent) => Line::Spending { account, spent: spent? },
+        Change::Past(record) => Line::Past { record },
+        Change::Blob(card, id, bytes) => match String::from_utf8(bytes.to_vec()) {
+            Ok(text) => Line::Text { card, id, text },
+            Err(_) => Line::Binary { card, id, base64: BASE64.encode(bytes) },
+        },
+    })
+}
+
+/// Reads an export into an empty store, and counts its records. After an error the store is of no use.
+pub async fn import(store: &dyn Store, name: &str, input: impl BufRead) -> anyhow::Result<usize> {
+    let (mut changes, mut unsaved, mut count) = (Vec::new(), 0, 0);
+    let (mut begun, mut ended) = (false, false);
+    for (index, text) in input.lines().enumerate() {
+        let at = || format!("{name}:{}", index + 1);
+        let text = text.with_context(at)?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            continue;
+        }
+        let line: Line = serde_json::from_str(text)
+            .with_context(|| format!("{}: this is not a line that `kanbridge export` writes", at()))?;
+        ensure!(!ended, "{}: there is more after the end of the export; import one export at a time", at());
+        changes.push(match line {
+            Line::Kanbridge { format } if format > FORMAT => return Err(Error::TooNew(format)).with_context(at),
+            Line::Kanbridge { .. } => {
+                begun = true;
+                continue;
+            }
+            _ if !begun => bail!("{}: the export's first line is missing; import the whole file", at()),
+            Line::End => {
+                ended = true;
+                continue;
+            }
+            Line::Controls { record } => Change::Controls(record),
+            Line::Board { name, record } => Change::Board(name, record),
+            Line::Card { card, record } => Change::Card(card, Some(record)),
+            Line::Hint { card } => Change::Hint(card, true),
+            Line::Spending { account, spent } => Change::Spending(account, Some(spent)),
+            Line::Past { record } => Change::Past(record),
+            Line::Text { card, id, text } => Change::Blob(card, id, text.into()),
+            Line::Binary { card, id, base64 } => Change::Blob(card, id, BASE64.decode(base64).with_context(at)?.into()),
+        });
+        (unsaved, count) = (unsaved + text.len(), count + 1);
+        if unsaved > BYTES_PER_COMMIT {
+            store.commit(&std::mem::take(&mut changes)).await?;
+            unsaved = 0;
+        }
+    }
+    ensure!(ended, "{name}: the export is cut short, for its last line is missing; export again");
+    store.commit(&changes).await?;
+    Ok(count)
+}

@@ -1,0 +1,50 @@
+//! Where the engine's state is kept.
+
+pub mod export;
+mod keys;
+mod local;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use crate::engine::record::{BlobId, CardKey, Past};
+use crate::engine::{Change, Snapshot};
+pub use local::Local;
+
+/// The version of the stored records, and of an export.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the state has format {0}, and this kanbridge reads up to {FORMAT}; upgrade kanbridge")]
+    TooNew(u32),
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
+    #[error("a stored record cannot be read: {0}; restore the state from an export")]
+    Unreadable(#[from] serde_json::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn load(&self) -> Result<Snapshot>;
+
+    /// Stores all of the changes or none, and returns once they would outlast a power cut. After an error the same
+    /// changes may be committed again.
+    async fn commit(&self, changes: &[Change]) -> Result<()>;
+
+    async fn blob(&self, card: &CardKey, id: BlobId) -> Result<Option<Bytes>>;
+
+    /// Oldest first.
+    async fn history(&self, card: &CardKey) -> Result<Vec<Past>>;
+
+    /// Removes the past transitions that ended before `cutoff` or are not among the latest `keep`, and names them.
+    async fn prune(&self, cutoff: Timestamp, keep: u64) -> Result<Vec<(CardKey, u32)>>;
+
+    /// Hands over the changes that would rebuild the store as it is at one moment.
+    async fn dump(&self, sink: Box<dyn FnMut(Change) -> std::io::Result<()> + Send>) -> Result<()>;
+}
