@@ -50,7 +50,7 @@ where
         };
         let subject = if line.subject.is_empty() { String::new() } else { line.subject.join(" ") + ": " };
         let text = printable(&format!("{level}{subject}{}", line.message)).replace('\n', " ");
-        writeln!(out, "{} {text}", jiff::Zoned::now().strftime("%H:%M:%S"))
+        writeln!(out, "{} {text}", jiff::ZonedDateTime::now().strftime("%H:%M:%S"))
     }
 }
 

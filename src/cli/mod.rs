@@ -1,5 +1,9 @@
 //! Argument parsing and printing.
 
+mod client;
+mod print;
+mod queue_commands;
+mod queue_output;
 mod setup_commands;
 mod setup_output;
 
@@ -25,6 +29,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Setup(setup_commands::Command),
+    #[command(flatten)]
+    Queue(queue_commands::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -34,6 +40,7 @@ pub fn main() -> ExitCode {
         runtime.block_on(async {
             match cli.command {
                 Command::Setup(command) => command.run(source).await,
+                Command::Queue(command) => command.run(source).await,
             }
         })
     });

@@ -1,6 +1,5 @@
 //! The commands that set kanbridge up, and show what it makes of a set-up.
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,11 +8,13 @@ use clap::CommandFactory;
 use clap::builder::PossibleValue;
 use url::Url;
 
+use super::print::{print, render};
 use super::setup_output as output;
 use crate::onboard::demo::Demo;
 use crate::onboard::templates::{self, Template};
 use crate::onboard::{check, demo_agents, health, init, listing};
 use crate::setup::Source;
+use crate::{daemon, logging};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -94,7 +95,8 @@ impl Command {
             Self::Demo { dir } => {
                 let demo = Demo::create(dir).await?;
                 print(&output::demo_start(&demo))?;
-                // DAEMON
+                logging::init(logging::Format::Plain);
+                daemon::run(demo.source(), daemon::Options { until_idle: true }).await?;
                 output::demo_end(&demo, &demo.finished_card().await?)
             }
             Self::Init(arguments) => {
@@ -144,17 +146,5 @@ impl clap::ValueEnum for Template {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(PossibleValue::new(self.name))
-    }
-}
-
-fn render<T: serde::Serialize>(value: &T, json: bool, plain: fn(&T) -> String) -> serde_json::Result<String> {
-    Ok(if json { serde_json::to_string_pretty(value)? + "\n" } else { plain(value) })
-}
-
-/// A reader that has seen enough, such as `head`, is no failure.
-fn print(text: &str) -> std::io::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
     }
 }

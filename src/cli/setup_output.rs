@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use kanbridge_connectors::{Card, Finding, Level};
 
+use super::print::{counted, text};
 use crate::onboard::check::{Report, RouteReport, Waiting};
 use crate::onboard::demo::Demo;
 use crate::onboard::init;
@@ -168,13 +169,4 @@ fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
     if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Text from a board must not steer the terminal.
-fn text(lines: Vec<String>) -> String {
-    lines.iter().map(|line| line.replace(|c: char| c.is_control() && c != '\n', " ") + "\n").collect()
 }

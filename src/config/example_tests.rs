@@ -40,6 +40,7 @@ fn the_example_has_every_key_of_every_kind() {
         missing::<load::TopLevelKeys>(&[&example], None),
         missing::<load::ServerKeys>(&one("server"), None),
         missing::<load::LimitsKeys>(&one("limits"), None),
+        missing::<super::Budgets>(&one("budgets"), None),
         missing::<load::RetryKeys>(&one("retry"), None),
         missing::<load::HistoryKeys>(&one("history"), None),
         missing::<crate::workspace::Settings>(&one("workspaces"), None),

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use kanbridge_connectors::{
-    Attachment, Board, Card, CardId, Change, Column, Cursor, Error, ErrorClass, Poll, PollRequest, Result, Source, Write,
+    Attachment, Board, Card, CardId, Change, Column, Cursor, Error, ErrorClass, Poll, PollRequest, Result, Source,
+    Write,
 };
 
 use crate::config::BoardName;
@@ -87,7 +88,9 @@ async fn writes(store: &dyn Store, card: &CardKey, batch: Batch) -> Result<Vec<W
             }
             What::Note(text) => Change::Note { text },
             What::Field { name, value } => Change::Field { name, value },
-            What::Move(_) => Change::Move(batch.moved.clone().ok_or_else(|| Error::permanent("the move is not stored"))?),
+            What::Move(_) => {
+                Change::Move(batch.moved.clone().ok_or_else(|| Error::permanent("the move is not stored"))?)
+            }
         };
         writes.push(Write { token, change, resend });
     }

@@ -159,7 +159,9 @@ impl Driver {
         match action {
             Action::Poll { board: name, cursor, sweep, known } => drop(tokio::spawn(async move {
                 let outcome = match peers.boards.get(&name) {
-                    Some(board) => board_calls::poll(&**board, &peers.setup, &name, cursor.as_ref(), sweep, &known).await,
+                    Some(board) => {
+                        board_calls::poll(&**board, &peers.setup, &name, cursor.as_ref(), sweep, &known).await
+                    }
                     None => Err(board_calls::not_configured()),
                 };
                 inbox.event(Event::Polled(name, outcome)).await;
@@ -173,7 +175,8 @@ impl Driver {
             })),
             Action::Start { card, executor, request, this_try } => {
                 let key = this_try.key.clone();
-                work.tries.insert(key, Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs));
+                work.tries
+                    .insert(key, Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs));
             }
             Action::Abandon { card, executor, request, this_try } => {
                 tokio::spawn(Task { card, executor, request, this_try, peers, store, inbox }.abandon());

@@ -40,7 +40,8 @@ pub async fn run(source: &Source, names: &[String], mut show: impl FnMut(Rehears
         let routing = Routing::new(config, &peers.setup.roster, listing.columns);
         routing.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         for card in listing.cards.into_iter().filter(|card| !card.closed) {
-            let wanted = if names.is_empty() { candidates.is_empty() } else { names.iter().any(|n| fits(&card, n) > 0) };
+            let wanted =
+                if names.is_empty() { candidates.is_empty() } else { names.iter().any(|n| fits(&card, n) > 0) };
             if let Some(route) = routing.route(&card.place).filter(|_| wanted).cloned() {
                 candidates.push(Candidate { board, config, routing: routing.clone(), route, card });
             }
@@ -50,7 +51,8 @@ pub async fn run(source: &Source, names: &[String], mut show: impl FnMut(Rehears
     let mut chosen: Vec<&Candidate<'_>> = candidates.iter().filter(|_| names.is_empty()).collect();
     for name in names {
         let best = candidates.iter().map(|candidate| fits(&candidate.card, name)).max().filter(|best| *best > 0);
-        let best = best.with_context(|| format!("no card `{name}` is at a route; `kanbridge cards` lists the cards"))?;
+        let best =
+            best.with_context(|| format!("no card `{name}` is at a route; `kanbridge cards` lists the cards"))?;
         let fitting: Vec<_> = candidates.iter().filter(|candidate| fits(&candidate.card, name) == best).collect();
         ensure!(fitting.len() == 1, "`{name}` fits {} cards; give more of the title, or the id", fitting.len());
         chosen.extend(fitting);

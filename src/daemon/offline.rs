@@ -34,7 +34,9 @@ pub async fn operations(setup: Setup, state_dir: StateDir, lock: Lock) -> anyhow
             visit(&mut engine);
             // Only a command is worth storing.
             let decided = engine.decided();
-            if decided.durable && let Err(error) = store.commit(&decided.changes).await {
+            if decided.durable
+                && let Err(error) = store.commit(&decided.changes).await
+            {
                 store_trouble.send_replace(Some(format!("the state cannot be stored: {error}")));
                 continue;
             }

@@ -65,7 +65,8 @@ pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem
         }
         seen = loaded.clone();
         let Some(loaded) = loaded else { continue };
-        match loaded.and_then(|setup| Peers::open(keep_what_needs_a_restart(setup, &peers.setup.config), Some(&peers))) {
+        match loaded.and_then(|setup| Peers::open(keep_what_needs_a_restart(setup, &peers.setup.config), Some(&peers)))
+        {
             Ok(opened) => {
                 peers = Arc::new(opened);
                 problem.send_replace(None);

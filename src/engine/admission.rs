@@ -105,7 +105,8 @@ impl Turn<'_> {
         let column = Reverse(self.board.routing.column_index(&transition.route.column).unwrap_or_default());
         for run in waiting {
             // A try with an unknown outcome can only be found where it was sent.
-            let sent_to = run.executor.filter(|name| run.unsettled && self.shared.setup.config.executors.contains_key(name));
+            let sent_to =
+                run.executor.filter(|name| run.unsettled && self.shared.setup.config.executors.contains_key(name));
             let executor = match sent_to.map_or_else(|| self.shared.executor_of(&run.agent), Ok) {
                 Ok(executor) => executor,
                 Err(problem) => return self.hold(Hold::Unconfigured(problem)),

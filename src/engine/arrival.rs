@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use kanbridge_connectors::{Card, Listed, Place};
 
+use super::Change;
 use super::card::Turn;
 use super::prompt::is_allowed;
 use super::record::{Hold, Past, State, Target, Transition};
 use super::routing::Route;
 use super::time::after;
-use super::Change;
 use crate::config::Existing;
 
 impl Turn<'_> {

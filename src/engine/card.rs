@@ -55,7 +55,9 @@ pub struct Live {
 }
 
 pub enum Asking {
-    Read { in_turn: bool },
+    Read {
+        in_turn: bool,
+    },
     /// For this run, or else to look for a reply.
     Fill(Option<RunKey>),
     Send,
@@ -227,7 +229,9 @@ impl Turn<'_> {
         let permanent = error.class == ErrorClass::Permanent;
         match asked {
             Asking::Send | Asking::Find if permanent => return self.refused(error.message),
-            Asking::Fill(Some(run)) if permanent => return self.fail(&run, format!("the card cannot be read: {error}")),
+            Asking::Fill(Some(run)) if permanent => {
+                return self.fail(&run, format!("the card cannot be read: {error}"));
+            }
             // The mark is a courtesy, and no result waits for it.
             Asking::Mark(working) if permanent || working => {
                 self.record.marked = working;

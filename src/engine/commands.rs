@@ -16,7 +16,10 @@ pub enum Command {
     /// Every card that is held.
     ReleaseAll,
     Cancel(String),
-    Approve { card: String, allow: bool },
+    Approve {
+        card: String,
+        allow: bool,
+    },
     Pause(bool),
 }
 
@@ -55,7 +58,11 @@ impl Engine {
         }
     }
 
-    fn tell(&mut self, name: &str, act: impl FnOnce(&mut Turn<'_>) -> Result<&'static str, &'static str>) -> Result<String, Refusal> {
+    fn tell(
+        &mut self,
+        name: &str,
+        act: impl FnOnce(&mut Turn<'_>) -> Result<&'static str, &'static str>,
+    ) -> Result<String, Refusal> {
         let key = self.card_called(name)?;
         let outcome = self.touch(&key, act).unwrap_or(Err("is on a board that is no longer in the config"));
         let title = self.cards.get(&key).map_or("", |entry| &entry.record.title);
@@ -98,7 +105,9 @@ impl Turn<'_> {
             return Err("is no longer on its board");
         };
         self.live.ask_at = Timestamp::MIN;
-        if self.record.outbox.hold.take().is_some() || !self.record.outbox.writes.is_empty() && self.record.hold().is_none() {
+        if self.record.outbox.hold.take().is_some()
+            || !self.record.outbox.writes.is_empty() && self.record.hold().is_none()
+        {
             self.resume_writes();
             return Ok("will have its stored result written; no agent runs again");
         }
@@ -147,7 +156,8 @@ impl Turn<'_> {
         self.record.undone = 0;
         let done = self.record.current().is_some_and(|transition| transition.state == State::Done);
         let next = self.next_target().filter(|_| done && self.record.outbox.sent.is_none());
-        if let Some((write, next)) = self.record.outbox.writes.last_mut().filter(|write| write.what.is_move()).zip(next) {
+        if let Some((write, next)) = self.record.outbox.writes.last_mut().filter(|write| write.what.is_move()).zip(next)
+        {
             write.what = What::Move(next);
         }
         self.hint(true);

@@ -119,7 +119,8 @@ impl Turn<'_> {
 
     pub fn send_failed(&mut self, class: ErrorClass) {
         let unanswered = class == ErrorClass::Unanswered;
-        self.live.may_land_until = Some(if unanswered { after(self.now, self.board.write_deadline()) } else { self.now });
+        self.live.may_land_until =
+            Some(if unanswered { after(self.now, self.board.write_deadline()) } else { self.now });
     }
 
     pub fn find(&mut self) {
@@ -136,7 +137,8 @@ impl Turn<'_> {
             Landed::Yes => self.landed(),
             _ if self.now < until => {
                 self.live.failures += 1;
-                self.live.ask_at = until.min(after(self.now, board_backoff(self.live.failures, &mut self.shared.random)));
+                self.live.ask_at =
+                    until.min(after(self.now, board_backoff(self.live.failures, &mut self.shared.random)));
             }
             // A read would take our own half-made move for a person's.
             Landed::Partly => {

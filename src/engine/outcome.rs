@@ -102,7 +102,8 @@ impl Turn<'_> {
         let allowed = &self.board.config.allow_users;
         let comments = card.comments.iter().filter(|comment| is_allowed(comment.author.as_ref(), allowed));
         let body = allowed.is_empty().then_some(card.body.as_str());
-        let words = body.into_iter().chain(comments.map(|comment| comment.text.as_str())).flat_map(str::split_whitespace);
+        let words =
+            body.into_iter().chain(comments.map(|comment| comment.text.as_str())).flat_map(str::split_whitespace);
         digest(&words.collect::<Vec<_>>().join(" "))
     }
 

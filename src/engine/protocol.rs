@@ -64,13 +64,28 @@ pub enum RunEvent {
 
 #[derive(Debug)]
 pub enum Action {
-    Poll { board: BoardName, cursor: Option<Cursor>, sweep: bool, known: Vec<(CardId, String)> },
+    Poll {
+        board: BoardName,
+        cursor: Option<Cursor>,
+        sweep: bool,
+        known: Vec<(CardId, String)>,
+    },
     /// One card has one of these under way at a time.
     Ask(CardKey, Ask),
-    Start { card: CardKey, executor: ExecutorName, request: BlobId, this_try: Try },
+    Start {
+        card: CardKey,
+        executor: ExecutorName,
+        request: BlobId,
+        this_try: Try,
+    },
     Stop(RunKey, Stop),
     /// End what an earlier daemon left running, then report the run as ended.
-    Abandon { card: CardKey, executor: ExecutorName, request: BlobId, this_try: Try },
+    Abandon {
+        card: CardKey,
+        executor: ExecutorName,
+        request: BlobId,
+        this_try: Try,
+    },
     Approve(RunKey, bool),
     Report(Report),
 }

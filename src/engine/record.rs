@@ -191,7 +191,10 @@ pub enum RunState {
     /// Queued or running.
     Open,
     RetryAt(Timestamp),
-    Answered { attachments: Vec<String>, notices: Vec<String> },
+    Answered {
+        attachments: Vec<String>,
+        notices: Vec<String>,
+    },
     Failed,
     Cancelled,
 }

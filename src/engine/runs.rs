@@ -47,7 +47,11 @@ impl Turn<'_> {
 
     pub fn blob(&self, key: &RunKey, part: Part) -> Option<BlobId> {
         let transition = self.record.transition.as_ref()?;
-        Some(BlobId { transition: transition.number, run: transition.runs.iter().position(|run| run.key == *key)?, part })
+        Some(BlobId {
+            transition: transition.number,
+            run: transition.runs.iter().position(|run| run.key == *key)?,
+            part,
+        })
     }
 
     pub fn hold_if_spent(&mut self, key: &RunKey) -> bool {
@@ -171,7 +175,8 @@ impl Turn<'_> {
     fn stop_if_over_budget(&mut self, key: &RunKey) {
         let run = self.record.active().and_then(|transition| transition.runs.iter().find(|run| run.key == *key));
         let budget = run.and_then(|run| self.shared.ledger.spent_budget(&self.shared.setup.config, self.record, run));
-        if let Some(slot) = self.shared.slots.get_mut(key).filter(|slot| slot.over_budget.is_none() && budget.is_some()) {
+        if let Some(slot) = self.shared.slots.get_mut(key).filter(|slot| slot.over_budget.is_none() && budget.is_some())
+        {
             slot.over_budget = budget;
             self.shared.out.act(Action::Stop(key.clone(), Stop::Cancel));
         }
@@ -234,7 +239,10 @@ impl Turn<'_> {
             Some(wait) => {
                 run.state = RunState::RetryAt(after(now, wait));
                 let (most, seconds) = (retry.max_attempts, wait.as_secs_f64());
-                self.report(true, format!("{agent} failed attempt {spent} of {most}, next in {seconds:.1} s: {message}"));
+                self.report(
+                    true,
+                    format!("{agent} failed attempt {spent} of {most}, next in {seconds:.1} s: {message}"),
+                );
             }
             None if spent > 1 => self.fail(key, format!("{message} (after {spent} attempts)")),
             None => self.fail(key, message),
@@ -242,7 +250,14 @@ impl Turn<'_> {
     }
 
     /// Waiting is not failing: the try counts toward no limit.
-    fn pause_executor(&mut self, key: &RunKey, name: &ExecutorName, wait: Option<Duration>, reason: String, needs_person: bool) {
+    fn pause_executor(
+        &mut self,
+        key: &RunKey,
+        name: &ExecutorName,
+        wait: Option<Duration>,
+        reason: String,
+        needs_person: bool,
+    ) {
         self.record.tries.pop();
         self.spend(key, Spent::runs(-1));
         let shared = &mut *self.shared;

@@ -204,7 +204,11 @@ impl Engine {
             paused: self.shared.controls.paused,
             boards: self.boards.iter().filter(|(_, board)| board.configured).map(board).collect(),
             paused_executors: pauses
-                .map(|(name, pause)| PausedExecutor { name: name.clone(), until: pause.until, reason: pause.reason.clone() })
+                .map(|(name, pause)| PausedExecutor {
+                    name: name.clone(),
+                    until: pause.until,
+                    reason: pause.reason.clone(),
+                })
                 .collect(),
             cards: on_board.filter_map(|(key, _)| self.card_status(key)).collect(),
             usage: usage.into_iter().map(|((board, agent), spent)| AgentUsage { board, agent, spent }).collect(),
@@ -214,7 +218,8 @@ impl Engine {
     /// Why `--until-idle` had to give up on a board, a card or an executor.
     pub fn unfinished(&self) -> Vec<String> {
         let boards = self.boards.iter().filter(|(_, board)| board.configured);
-        let down = boards.clone().filter_map(|(name, board)| Some(format!("board {name}: {}", board.trouble.as_ref()?)));
+        let down =
+            boards.clone().filter_map(|(name, board)| Some(format!("board {name}: {}", board.trouble.as_ref()?)));
         let stuck = self.cards.iter().filter(|(_, entry)| entry.live.is_stuck());
         let stuck = stuck.filter_map(|(key, entry)| Some(format!("card {}: {}", key.id, entry.live.trouble.as_ref()?)));
         let refused = self.shared.controls.executors.iter().filter(|(_, pause)| pause.needs_person);
@@ -223,7 +228,11 @@ impl Engine {
             Some(Hold::Unconfigured(problem)) => Some(format!("card {}: {problem}", key.id)),
             _ => None,
         });
-        down.chain(misrouted).chain(unconfigured).chain(stuck).chain(refused.map(|(name, pause)| format!("executor {name}: {}", pause.reason))).collect()
+        down.chain(misrouted)
+            .chain(unconfigured)
+            .chain(stuck)
+            .chain(refused.map(|(name, pause)| format!("executor {name}: {}", pause.reason)))
+            .collect()
     }
 
     pub fn transition(&self, key: &CardKey) -> Option<&Transition> {
@@ -260,7 +269,9 @@ impl Engine {
         let running = runs.clone().find_map(|run| Some((run, self.shared.slots.get(&run.key).filter(|s| s.started)?)));
         if let Some((run, slot)) = running {
             return match &slot.approval {
-                Some(what) => (CardState::Held, format!("{} waits for `kanbridge approve` to do this: {what}", run.agent)),
+                Some(what) => {
+                    (CardState::Held, format!("{} waits for `kanbridge approve` to do this: {what}", run.agent))
+                }
                 None => {
                     let (agent, attempt) = (&run.agent, run.attempts_spent + 1);
                     (CardState::Running, format!("{agent} is working on {}, attempt {attempt}", slot.executor))
@@ -302,10 +313,13 @@ impl Engine {
         let limit = shared.setup.config.limits.concurrency;
         let pause = executor.and_then(|name| shared.controls.executors.get_key_value(name));
         match (pause, executor) {
-            _ if shared.controls.paused => (CardState::Waiting, "kanbridge is paused; `kanbridge resume` ends that".into()),
-            (Some((name, pause)), _) => {
-                (CardState::Waiting, format!("executor {name} is paused until {}: {}", clock(pause.until), pause.reason))
+            _ if shared.controls.paused => {
+                (CardState::Waiting, "kanbridge is paused; `kanbridge resume` ends that".into())
             }
+            (Some((name, pause)), _) => (
+                CardState::Waiting,
+                format!("executor {name} is paused until {}: {}", clock(pause.until), pause.reason),
+            ),
             (_, Some(name)) if !shared.has_room(name) => {
                 (CardState::Queued, format!("executor {name} is running as many as its `concurrency` allows"))
             }

@@ -8,13 +8,12 @@ use serde::Serialize;
 
 use super::needs;
 use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
+use crate::engine::BACKLOG_LIMIT;
 use crate::engine::routing::{Route, Routing, heading_agent};
 use crate::executors::Runner;
 use crate::problem::{Location, is_near};
 use crate::roster::Agent;
 use crate::setup::{Setup, Source, open_board};
-
-const LARGE_BACKLOG: usize = 20;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -155,12 +154,12 @@ fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut Bo
 
     let waiting = match config.existing {
         Some(Existing::Skip) => Waiting { skipped: cards.len(), ..Waiting::default() },
-        None if cards.len() > LARGE_BACKLOG => Waiting { held: cards.len(), ..Waiting::default() },
+        None if cards.len() > BACKLOG_LIMIT => Waiting { held: cards.len(), ..Waiting::default() },
         Some(Existing::Run) | None => Waiting { would_start: cards.len(), ..Waiting::default() },
     };
     if waiting.held > 0 {
         report.findings.push(warning(format!(
-            "more than {LARGE_BACKLOG} cards are waiting, so they would be held; set `existing = \"run\"` or \
+            "more than {BACKLOG_LIMIT} cards are waiting, so they would be held; set `existing = \"run\"` or \
              `existing = \"skip\"` under [boards.{}]",
             crate::config::toml_key(config.name.as_str()),
         )));

@@ -71,7 +71,8 @@ async fn export(State(operations): State<Operations>) -> Result<Response, Error>
 }
 
 async fn require_token(State(token): State<SecretString>, request: Request, next: Next) -> Response {
-    let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    let given =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     if given.is_some_and(|given| given.ct_eq(token.expose_secret().as_bytes()).into()) {
         return next.run(request).await;
     }

@@ -39,7 +39,12 @@ async fn deliver(State(hooks): State<Hooks>, Path(name): Path<BoardName>, reques
     let judge = async {
         let _turn = bodies.acquire().await;
         let body = axum::body::to_bytes(body, LARGEST_BODY).await.ok()?;
-        Some(board.webhook(&Delivery { method: &head.method, headers: &head.headers, body: &body, now: Timestamp::now() }))
+        Some(board.webhook(&Delivery {
+            method: &head.method,
+            headers: &head.headers,
+            body: &body,
+            now: Timestamp::now(),
+        }))
     };
     let taken = match timeout(BODY_PATIENCE, judge).await {
         Err(_) => return StatusCode::REQUEST_TIMEOUT,

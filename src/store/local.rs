@@ -97,7 +97,8 @@ impl Database {
     }
 
     fn keys(&self, prefix: &[u8]) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
-        let first_chunks = self.tree.scan_prefix(prefix).keys().map(|key| Ok(key?.strip_suffix(&[0; 4]).map(Vec::from)));
+        let first_chunks =
+            self.tree.scan_prefix(prefix).keys().map(|key| Ok(key?.strip_suffix(&[0; 4]).map(Vec::from)));
         first_chunks.filter_map(Result::transpose)
     }
 

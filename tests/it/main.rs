@@ -1,5 +1,6 @@
 //! The real binary against fakes and real peers. One test binary, since linking is slow.
 
 mod executors;
+mod queue;
 mod setup;
 mod support;

@@ -1,0 +1,127 @@
+//! The person wins, and a stale save costs nothing.
+
+use kanbridge_fakes::model::{Gate, Model, Reply};
+
+use super::{all_answers, callers, wait_at};
+use crate::support::{BLOG_AGENTS, Project, answer, wait};
+
+#[test]
+fn a_card_that_is_moved_or_deleted_has_its_run_cancelled_and_is_not_moved_back() {
+    for column in [Some("Ideas"), None] {
+        let model = Model::start();
+        let (project, gate) = (Project::blog(&model), model.hold_next());
+        project.add_card("Analysis", "Tides");
+        let daemon = project.start();
+        wait_at(&gate, 1);
+        project.drag("Tides", column);
+        wait_at(&gate, 0);
+        gate.open();
+        daemon.stop();
+        project.run_until_idle();
+        assert_eq!(project.column_of("Tides").as_deref(), column);
+        assert_eq!((model.count(), project.results_of("Tides").len()), (1, 0));
+    }
+}
+
+#[test]
+fn an_edit_in_mid_run_is_kept_and_neither_starts_nor_cancels_work() {
+    let model = Model::start();
+    let (project, gate) = (Project::blog(&model), model.hold_next());
+    project.add_card("Analysis", "Tides");
+    let _daemon = project.start();
+    wait_at(&gate, 1);
+    let card = project.lines_of("Tides");
+    project.write("kanban.md", &project.read("kanban.md").replace(&card, &format!("{card}  - For sailors.\n")));
+    gate.open();
+    project.wait_for_column("Tides", "Done");
+    assert_eq!(callers(&model), BLOG_AGENTS);
+    assert!(model.requests()[1].prompt.contains("For sailors."));
+}
+
+#[test]
+fn a_card_dragged_back_with_its_results_is_rework_and_the_agent_sees_their_edits() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.add_card("Analysis", "Tides");
+    project.run_until_idle();
+    let lines = project.lines_of("Tides");
+    let draft = lines.lines().nth(2).unwrap().split_once("](").unwrap().1.split_once(')').unwrap().0;
+    project.write(draft, "A draft as a person mended it");
+    project.drag("Tides", Some("Review"));
+    project.run_until_idle();
+    assert_eq!(project.results_of("Tides").len(), 4);
+    assert!(model.requests()[3].prompt.contains("A draft as a person mended it"));
+    assert_eq!(project.column_of("Tides").unwrap(), "Done");
+}
+
+#[test]
+fn a_stale_save_gets_the_results_back_and_runs_nothing() {
+    for while_running in [true, false] {
+        let model = Model::start();
+        let project = Project::blog(&model);
+        project.add_card("Analysis", "Tides");
+        let stale = project.read("kanban.md").replace("- [ ] Tides\n", "- [ ] Tides\n  - Typed meanwhile.\n");
+        let daemon = project.start();
+        project.wait_for_column("Tides", "Done");
+        let _daemon = if while_running { Some(daemon) } else { (daemon.stop(), None).1 };
+        project.write("kanban.md", &stale);
+        let _restarted = (!while_running).then(|| project.start());
+        project.wait_for_column("Tides", "Done");
+        assert_eq!(project.results_of("Tides"), all_answers("Tides"));
+        assert!(project.lines_of("Tides").contains("Typed meanwhile."));
+        assert_eq!(callers(&model), BLOG_AGENTS);
+    }
+}
+
+#[test]
+fn a_stale_save_in_mid_run_does_not_cancel_the_run() {
+    let (model, gate) = (Model::start(), Gate::default());
+    let project = Project::blog(&model);
+    model.script([Reply::text(answer("TrendAnalyst", "Tides")), Reply::text(answer("Writer", "Tides")).held(&gate)]);
+    project.add_card("Analysis", "Tides");
+    let stale = project.read("kanban.md");
+    let _daemon = project.start();
+    wait_at(&gate, 1);
+    project.write("kanban.md", &stale);
+    project.wait_for_column("Tides", "Draft");
+    gate.open();
+    project.wait_for_column("Tides", "Done");
+    assert_eq!(project.results_of("Tides"), all_answers("Tides"));
+    assert_eq!(callers(&model), BLOG_AGENTS);
+}
+
+#[test]
+fn writes_that_keep_being_undone_hold_the_card_until_retry() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.add_card("Review", "Tides");
+    let stale = project.read("kanban.md");
+    let _daemon = project.start();
+    for _ in 0..4 {
+        project.wait_for_column("Tides", "Done");
+        project.wait_for_state("Tides", "done");
+        project.write("kanban.md", &stale);
+    }
+    assert!(project.wait_for_state("Tides", "held").contains("older copy"));
+    wait("the card says why", || project.lines_of("Tides").contains("older copy"));
+    project.ok(&["retry", "Tides"]);
+    project.wait_for_column("Tides", "Done");
+    assert_eq!((project.results_of("Tides").len(), model.count()), (1, 1));
+}
+
+#[test]
+fn a_half_saved_board_pauses_and_cancels_nothing() {
+    let model = Model::start();
+    let (project, gate) = (Project::blog(&model), model.hold_next());
+    project.add_card("Review", "Tides");
+    let _daemon = project.start();
+    wait_at(&gate, 1);
+    let whole = project.read("kanban.md");
+    project.write("kanban.md", "");
+    wait("the board is down", || project.json(&["status"])["boards"][0]["error"].is_string());
+    gate.open();
+    assert!(project.wait_for_state("Tides", "waiting").contains("kanban.md"));
+    project.write("kanban.md", &whole);
+    project.wait_for_column("Tides", "Done");
+    assert_eq!(model.count(), 1);
+}
