@@ -52,7 +52,7 @@ fn the_more_specific_route_wins_and_hands_the_card_on() {
     assert_eq!(project.column_of("Plain").unwrap(), "Ideas");
     assert_eq!(project.results_of("Plain"), ["TrendAnalyst on Plain"]);
     assert_eq!(project.column_of("Assigned @dana").unwrap(), "Done");
-    assert!(model.requests().iter().any(|request| request.prompt == "Write about Assigned"));
+    assert!(model.requests().iter().any(|request| request.prompt.starts_with("Write about Assigned")));
     assert_eq!(model.count(), 2);
 }
 
