@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 /// Invisible, and enough to keep a board from seeing a mention, an image, a tag or a stamp.
-pub(super) const JOINER: char = '\u{2060}';
+pub const JOINER: char = '\u{2060}';
 
 /// The length that vendors count.
 pub fn len_utf16(text: &str) -> usize {

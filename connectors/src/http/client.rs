@@ -136,7 +136,10 @@ impl<V: Vendor> Http<V> {
         tracing::trace!(vendor = self.vendor.name(), method = %request.method, status = answer.status.as_u16(), "call");
 
         let pace = self.vendor.pace(&answer);
-        let error = self.vendor.judge(&answer).or_else(|| self.judge_status(request, &answer, pace.pause));
+        // A user's file may look like one of the vendor's errors.
+        let is_file = request.purpose == Purpose::Download && answer.status.is_success();
+        let error = if is_file { None } else { self.vendor.judge(&answer) };
+        let error = error.or_else(|| self.judge_status(request, &answer, pace.pause));
         let wait = match error.as_ref().map(|error| error.class) {
             Some(ErrorClass::Wait(wait)) => Some(wait),
             Some(_) => answer.retry_after(),

@@ -20,7 +20,7 @@ pub trait Vendor: Send + Sync + 'static {
     fn credential(&self) -> Result<Credential>;
 
     /// An error that the status alone does not tell, or tells wrongly, on any status. `None` leaves it to the status.
-    /// `Wait` pauses the token, and promises that nothing was written. A download's body is a user's file here.
+    /// `Wait` pauses the token, and promises that nothing was written. A downloaded file is not put to it.
     fn judge(&self, _answer: &Answer) -> Option<Error> {
         None
     }

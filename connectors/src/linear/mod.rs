@@ -1,15 +1,206 @@
-use std::sync::Arc;
+//! Linear: a team or a project is a board, and its workflow states are the columns.
 
-use crate::{Board, Context, Discovery, Error, Pasted, Result};
+mod auth;
+mod check;
+mod client;
+mod poll;
+mod queries;
+mod read;
+mod schema;
+mod update;
+mod url;
+mod webhook;
+mod wire;
+mod write;
 
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ::url::Url;
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use self::auth::Login;
+use self::client::Client;
+use self::read::LastRead;
+use self::schema::{Extent, Schema};
+use self::url::Address;
+use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
+use crate::http::Rate;
+use crate::{
+    Attachment, Board, Card, CardId, Change, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs,
+    Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+};
+
+const API_KEY: &str = "LINEAR_API_KEY";
+const CLIENT_ID: &str = "LINEAR_CLIENT_ID";
+const CLIENT_SECRET: &str = "LINEAR_CLIENT_SECRET";
+
+/// The label that shows while an agent works. It is never an assignee.
+const WORKING_LABEL: &str = "Agent working";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Settings {}
-
-pub(crate) fn open(_settings: &Settings, _context: Context) -> Result<Arc<dyn Board>> {
-    Err(Error::board("linear boards are not built yet"))
+pub struct Settings {
+    url: String,
+    token_env: Option<SecretEnv>,
+    client_id_env: Option<SecretEnv>,
+    client_secret_env: Option<SecretEnv>,
+    oauth_scope: Option<String>,
+    webhook_secret_env: Option<SecretEnv>,
+    api_url: Option<Url>,
+    rate_limit: Option<Rate>,
+    assignee_from: Option<OneOrMany<AssigneeSource>>,
+    output: Option<OneOrMany<OutputKey>>,
+    working_mark: Option<bool>,
 }
 
-pub(crate) async fn discover(_pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
-    Ok(None)
+/// What on an issue a route's `assignee` can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum AssigneeSource {
+    User,
+    Delegate,
+    Label,
+}
+
+struct Linear {
+    client: Client,
+    address: Address,
+    sources: Vec<AssigneeSource>,
+    outputs: Vec<Output>,
+    marks: bool,
+    secrets: Arc<dyn Secrets>,
+    webhook_secret: Option<SecretEnv>,
+    webhook_url: Option<String>,
+    schema: Mutex<Option<Arc<Schema>>>,
+    /// Held while the working label is made, which several cards may ask for at once.
+    making_label: tokio::sync::Mutex<()>,
+    /// `None` for a card that was read as gone.
+    reads: Recent<CardId, Option<LastRead>>,
+}
+
+pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
+    Ok(Arc::new(Linear::new(settings, context.secrets, context.webhook_url)?))
+}
+
+pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
+    if !url::is_linear(pasted.url) {
+        return Ok(None);
+    }
+    let is_set = |name: &str| pasted.secrets.get(&SecretEnv(name.into())).is_ok();
+    let mut settings =
+        Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
+    let mut login = vec![("token_env", API_KEY)];
+    if !is_set(API_KEY) && is_set(CLIENT_SECRET) {
+        settings.client_id_env = Some(SecretEnv(CLIENT_ID.into()));
+        settings.client_secret_env = Some(SecretEnv(CLIENT_SECRET.into()));
+        login = vec![("client_id_env", CLIENT_ID), ("client_secret_env", CLIENT_SECRET)];
+    }
+    let board = Linear::new(&settings, pasted.secrets.clone(), None)?;
+    let schema = board.load_schema(Extent::Whole).await?;
+    let url = board.address.url();
+    let keys = [("kind", "linear"), ("url", url.as_str())].into_iter().chain(login);
+    Ok(Some(Discovery {
+        title: schema.title.clone(),
+        settings: keys.map(|(key, text)| (key, Setting::Text(text.to_owned()))).collect(),
+        columns: schema.columns.clone(),
+        assignees: schema.assignee_names(&board.sources).map(str::to_owned).collect(),
+    }))
+}
+
+impl Linear {
+    fn new(settings: &Settings, secrets: Arc<dyn Secrets>, webhook_url: Option<String>) -> Result<Self> {
+        let every_source = vec![AssigneeSource::User, AssigneeSource::Delegate, AssigneeSource::Label];
+        let sources = settings.assignee_from.clone().map_or(every_source, |sources| sources.0);
+        if sources.is_empty() {
+            return Err(Error::board("assignee_from is empty; choose from \"user\", \"delegate\" and \"label\""));
+        }
+        let login = Login::from_settings(settings)?;
+        Ok(Self {
+            client: Client::new(login, secrets.clone(), settings.api_url.as_ref(), settings.rate_limit)?,
+            address: Address::parse(&settings.url)?,
+            sources,
+            outputs: outputs(settings.output.as_ref(), None, &[OutputKey::Comment, OutputKey::File])?,
+            marks: settings.working_mark.unwrap_or(true),
+            secrets,
+            webhook_secret: settings.webhook_secret_env.clone(),
+            webhook_url,
+            schema: Mutex::default(),
+            making_label: tokio::sync::Mutex::default(),
+            reads: Recent::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Board for Linear {
+    fn traits(&self) -> Traits {
+        Traits {
+            outputs: self.outputs.clone(),
+            log_link_field: None,
+            with_move: WithMove::Nothing,
+            stale_saves: false,
+            marks: self.marks,
+            write_deadline: Duration::from_secs(30),
+            settle: Duration::from_secs(2),
+            poll: Duration::from_secs(15),
+        }
+    }
+
+    async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
+        self.poll_issues(request).await.map_err(client::of_the_board)
+    }
+
+    async fn read(&self, id: &CardId) -> Result<Option<Card>> {
+        self.read_issue(id).await
+    }
+
+    async fn fill(&self, card: Card) -> Result<Card> {
+        self.fill_issue(card).await
+    }
+
+    async fn download(&self, attachment: &Attachment, limit: u64) -> Result<Bytes> {
+        self.client.download(attachment, limit).await
+    }
+
+    async fn write(&self, id: &CardId, writes: &[Write]) -> Result<()> {
+        for write in writes {
+            match &write.change {
+                Change::Move(change) => self.move_issue(id, change, write.resend).await?,
+                _ => self.post(id, write).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed> {
+        let mut outcome = None;
+        for write in writes {
+            let landed = match &write.change {
+                Change::Move(change) => self.find_move(id, change, sent).await?,
+                _ => self.find_post(id, write).await?,
+            };
+            outcome = Some(if outcome.is_none_or(|others| others == landed) { landed } else { Landed::Partly });
+        }
+        Ok(outcome.unwrap_or(Landed::Yes))
+    }
+
+    async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
+        if self.marks { self.set_mark(id, working).await } else { Ok(()) }
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        self.list_issues().await.map_err(client::of_the_board)
+    }
+
+    async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
+        self.check_board(needs, fix).await
+    }
+
+    fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
+        self.judge_delivery(delivery)
+    }
 }

@@ -1,0 +1,101 @@
+//! Listings: what has changed, what is at a route, and everything.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::client::Call;
+use super::schema::{Extent, Schema};
+use super::wire::{Polled, Row};
+use super::{Linear, queries};
+use crate::hosted::{read_cursor, write_cursor};
+use crate::{Card, Error, Hint, Listing, Poll, PollRequest, Result};
+
+const CURSOR_VERSION: u32 = 1;
+
+/// How far a poll looks back, for a change that shows in listings later than a newer one.
+const OVERLAP: SignedDuration = SignedDuration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+struct Position {
+    /// The latest `updatedAt` on the board when the last poll began, by Linear's clock.
+    newest: Timestamp,
+}
+
+impl Linear {
+    pub(super) async fn poll_issues(&self, request: PollRequest<'_>) -> Result<Poll> {
+        let before = read_cursor::<Position>(CURSOR_VERSION, request.cursor).map(|position| position.newest);
+        let since = before.map(|newest| newest.checked_sub(OVERLAP).unwrap_or(newest));
+        let sweep = request.sweep || before.is_none();
+        let schema = if sweep { self.load_schema(Extent::FirstPage).await? } else { self.schema().await? };
+
+        let mut filter = schema.filter();
+        if sweep {
+            let watched = schema.columns.iter().filter(|column| (request.watched)(column));
+            let states: Vec<_> = watched.flat_map(|column| schema.states_in(&column.id)).map(|it| &it.id).collect();
+            filter["state"] = json!({ "id": { "in": states } });
+        } else {
+            filter["updatedAt"] = json!({ "gte": since });
+        }
+        let variables =
+            json!({ "board": schema.filter(), "filter": filter, "teams": schema.team_ids(), "archived": !sweep });
+        let call = Call::new(queries::POLL, variables);
+        let Polled { teams, newest, page } = self.client.query(call.clone()).await?;
+        if teams.nodes.is_empty() {
+            return Err(Error::board(format!("the key or app no longer has access to {} in Linear", schema.title)));
+        }
+        // Rows come newest first. The overlap gets no page of its own, or after a bulk edit no idle poll would be one
+        // request. What that misses, a sweep finds.
+        let enough = |rows: &[Row]| !sweep && rows.last().is_some_and(|row| Some(row.updated_at) <= before);
+        let rows = self.client.walk(page, call, enough).await?;
+        let newest = newest.nodes.first().map(|issue| issue.updated_at).max(before).unwrap_or(Timestamp::UNIX_EPOCH);
+
+        let (schema, cards) = self.in_board_order(rows).await?;
+        let hint = |(card, row): (Card, Row)| {
+            let column = schema.columns.iter().find(|column| column.id == card.place.column)?;
+            let last_read = self.reads.get(&card.id);
+            if row.standing.is_gone() {
+                let news = last_read.map_or((request.watched)(column), |read| read.is_some());
+                return news.then(|| Hint::changed(card.id));
+            }
+            let may_have_come_back = match last_read {
+                Some(read) => read.and_then(|read| read.span).as_ref() != row.open_span().map(|span| &span.id),
+                None => since.is_none_or(|since| row.updated_at >= since),
+            };
+            let changed = (may_have_come_back && (request.routed)(column, &card.place.assignees))
+                || (row.labels.page_info.has_next_page && (request.watched)(column));
+            Some(Hint { changed, ..Hint::listed(card.id, card.title, card.place) })
+        };
+        Ok(Poll {
+            hints: cards.into_iter().filter_map(hint).collect(),
+            columns: schema.columns.clone(),
+            cursor: write_cursor(CURSOR_VERSION, &Position { newest }),
+        })
+    }
+
+    pub(super) async fn list_issues(&self) -> Result<Listing> {
+        let filter = self.load_schema(Extent::FirstPage).await?.filter();
+        let rows = self.client.all(Call::new(queries::LIST, json!({ "filter": filter }))).await?;
+        let (schema, cards) = self.in_board_order(rows).await?;
+        let open = cards.into_iter().filter(|(_, row)| !row.standing.is_gone());
+        Ok(Listing { columns: schema.columns.clone(), cards: open.map(|(card, _)| card).collect() })
+    }
+
+    /// Each row once, with its card, and a schema that knows their states.
+    async fn in_board_order(&self, mut rows: Vec<Row>) -> Result<(Arc<Schema>, Vec<(Card, Row)>)> {
+        let mut seen = HashSet::new();
+        rows.retain(|row| seen.insert(row.id.clone()));
+        // An archived issue may be in a state that is no more.
+        let known =
+            |schema: &Schema, row: &Row| row.standing.is_gone() || schema.column_of(&row.standing.state.id).is_some();
+        let schema = self.schema_with(|schema| rows.iter().all(|row| known(schema, row))).await?;
+        let mut cards: Vec<_> = rows.into_iter().filter_map(|row| Some((self.card(&schema, &row)?, row))).collect();
+        cards.sort_by_cached_key(|(card, _)| {
+            (schema.columns.iter().position(|column| column.id == card.place.column), card.position)
+        });
+        Ok((schema, cards))
+    }
+}

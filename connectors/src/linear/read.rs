@@ -1,0 +1,231 @@
+//! An issue as a card.
+
+use jiff::{SignedDuration, Timestamp};
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde_json::json;
+
+use super::client::Call;
+use super::schema::{Extent, Schema, is_working_label};
+use super::wire::{self, Bot, Contents, Entry, Issue, Named, OfIssue, Row, Span};
+use super::write::{Entity, entity_id};
+use super::{AssigneeSource, Linear, queries};
+use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, StampKind, sort_out};
+use crate::{Arrival, Attachment, Blocker, Card, CardId, Error, Place, Priority, Result, Source, User};
+
+/// How far apart two records of one change may be dated.
+const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(1);
+
+/// What later calls need to know of a card's last read.
+#[derive(Clone)]
+pub struct LastRead {
+    pub span: Option<String>,
+    pub team: String,
+    pub assignee: Option<String>,
+    pub delegate: Option<String>,
+    pub labels: Vec<Named>,
+    /// It left nothing for `fill`.
+    filled: bool,
+}
+
+impl Linear {
+    /// `None` for a state that the schema lacks.
+    pub(super) fn card(&self, schema: &Schema, row: &Row) -> Option<Card> {
+        let names = row.labels.nodes.iter().map(|label| label.name.clone());
+        let mut labels: Vec<_> = names.filter(|name| !is_working_label(name)).collect();
+        labels.sort();
+        let people = [(AssigneeSource::User, &row.assignee), (AssigneeSource::Delegate, &row.delegate)];
+        let people = people.into_iter().filter_map(|(source, user)| Some((source, &user.as_ref()?.display_name)));
+        let assignees = people.chain(labels.iter().map(|name| (AssigneeSource::Label, name)));
+        let assignees = assignees.filter(|(source, _)| self.sources.contains(source)).map(|(_, name)| name.clone());
+        let place = Place { column: schema.column_of(&row.standing.state.id)?.clone(), assignees: assignees.collect() };
+        Some(Card {
+            key: Some(row.identifier.clone()),
+            url: Some(row.url.clone()),
+            // Linear puts a card between two others by halving the gap.
+            position: (row.sort_order * 1e6) as i64,
+            priority: match row.priority as u8 {
+                1 => Priority::Urgent,
+                2 => Priority::High,
+                4 => Priority::Low,
+                _ => Priority::Normal,
+            },
+            labels,
+            body: row.description.clone().unwrap_or_default(),
+            ..Card::new(row.id.as_str(), &row.title, place)
+        })
+    }
+
+    pub(super) async fn read_issue(&self, id: &CardId) -> Result<Option<Card>> {
+        let (card, read) = self.fetch_issue(id).await?.unzip();
+        self.reads.insert(id.clone(), read);
+        Ok(card)
+    }
+
+    /// Unlike a read, it leaves the next poll free to hint at an arrival that the engine has not seen.
+    pub(super) async fn fetch_issue(&self, id: &CardId) -> Result<Option<(Card, LastRead)>> {
+        let of_card = |query| Call::new(query, json!({ "id": id })).about(id);
+        let Some(OfIssue::<Issue> { issue }) = self.client.look_up(of_card(queries::READ)).await? else {
+            // Lost access is worded like a deletion, and must not cancel every run on the board.
+            return self.load_schema(Extent::FirstPage).await.map(|_| None);
+        };
+        let Issue { mut row, created_at, creator, team, project, history, inverse_relations, comments, attachments } =
+            issue;
+        let project = project.as_ref().map(|project| project.id.as_str());
+        if row.standing.is_gone() || !self.schema().await?.holds(&team.id, project) {
+            return Ok(None);
+        }
+        let schema = self.schema_with(|schema| schema.column_of(&row.standing.state.id).is_some()).await?;
+        if row.labels.page_info.has_next_page {
+            row.labels.nodes = self.client.all(of_card(queries::MORE_LABELS)).await?;
+        }
+        let unknown = || Error::passing(format!("{} is in a state that Linear does not list", row.identifier));
+        let mut card = self.card(&schema, &row).ok_or_else(unknown)?;
+
+        let relations = self.client.complete(inverse_relations, of_card(queries::MORE_RELATIONS)).await?;
+        let blocking = relations.into_iter().filter(|relation| relation.kind == "blocks").map(|it| it.issue);
+        card.blockers =
+            blocking.map(|it| Blocker { finished: Some(it.standing.is_finished()), id: it.id.into() }).collect();
+
+        if let Some(span) = row.open_span() {
+            card.arrival = Some(Arrival { id: span.id.clone(), at: span.started_at });
+            let is_move = |entry: &Entry| entry.to_state_id.is_some() || self.changes_assignees(&schema, entry);
+            let enough = |entries: &[Entry]| entries.iter().any(|entry| is_move(entry) || predates(entry, span));
+            let entries = self.client.walk(history, of_card(queries::MORE_HISTORY), enough).await?;
+            let last_move = entries
+                .into_iter()
+                .filter(is_move)
+                .reduce(|newer, older| if older.updated_at > newer.updated_at { older } else { newer });
+            card.moved_by = mover(last_move, span, created_at, creator);
+        }
+
+        // Whatever costs a further request is left until a prompt needs it.
+        let is_result = |title| Stamp::from_file_name(title).is_some_and(|stamp| stamp.kind == StampKind::Result);
+        let filled = !comments.page_info.has_next_page
+            && !attachments.page_info.has_next_page
+            && !attachments.nodes.iter().any(|attachment| is_result(&attachment.title));
+        if filled {
+            self.add_contents(&schema, &mut card, comments.nodes, attachments.nodes).await?;
+        }
+        let read = LastRead {
+            span: card.arrival.as_ref().map(|arrival| arrival.id.clone()),
+            team: team.id,
+            assignee: row.assignee.map(|user| user.display_name),
+            delegate: row.delegate.map(|user| user.display_name),
+            labels: row.labels.nodes,
+            filled,
+        };
+        Ok(Some((card, read)))
+    }
+
+    pub(super) fn changes_assignees(&self, schema: &Schema, entry: &Entry) -> bool {
+        self.sources.iter().any(|source| match source {
+            AssigneeSource::User => entry.from_assignee_id.is_some() || entry.to_assignee_id.is_some(),
+            AssigneeSource::Delegate => entry.from_delegate.is_some() || entry.to_delegate.is_some(),
+            AssigneeSource::Label => {
+                entry.added_label_ids.iter().chain(&entry.removed_label_ids).flatten().any(|id| !schema.is_mark(id))
+            }
+        })
+    }
+
+    pub(super) async fn fill_issue(&self, mut card: Card) -> Result<Card> {
+        // A card from a listing has no arrival.
+        if card.arrival.is_some() && self.reads.get(&card.id).flatten().is_some_and(|read| read.filled) {
+            return Ok(card);
+        }
+        let (id, schema) = (card.id.clone(), self.schema().await?);
+        let of_card = |query| Call::new(query, json!({ "id": id })).about(&id);
+        let OfIssue::<Contents> { issue } = self.client.query(of_card(queries::CONTENTS)).await?;
+        let comments = self.client.complete(issue.comments, of_card(queries::MORE_COMMENTS)).await?;
+        let attachments = self.client.complete(issue.attachments, of_card(queries::MORE_ATTACHMENTS)).await?;
+        card.body = issue.description.unwrap_or_default();
+        (card.comments, card.attachments, card.results) = Default::default();
+        self.add_contents(&schema, &mut card, comments, attachments).await?;
+        Ok(card)
+    }
+
+    async fn add_contents(
+        &self,
+        schema: &Schema,
+        card: &mut Card,
+        mut comments: Vec<wire::Comment>,
+        mut attachments: Vec<wire::Attachment>,
+    ) -> Result<()> {
+        // They come newest first, and an import gives many the same time.
+        comments.reverse();
+        attachments.reverse();
+        comments.sort_by_key(|comment| comment.created_at);
+        attachments.sort_by_key(|attachment| attachment.created_at);
+        let comments = comments.into_iter().map(|comment| {
+            let ours = match &comment.user {
+                Some(user) => user.id == schema.viewer.id,
+                // An app may show as a bot, but the id of its comment still follows from the token in the stamp.
+                None => Stamp::split(&comment.body)
+                    .is_some_and(|(_, stamp)| entity_id(Entity::Comment, &card.id, &stamp.token) == comment.id),
+            };
+            let outsider = comment.external_user.map(|outsider| User { name: outsider.name, handles: Vec::new() });
+            let author = outsider.or(actor(comment.user, comment.bot_actor));
+            PostedComment { origin: Origin::us_if(ours), author, text: comment.body }
+        });
+        let comments = comments.collect();
+        let files = attachments.into_iter().map(|it| {
+            let source = if self.client.upload_url(&it.url).is_some() { Source::Upload } else { Source::Link };
+            PostedFile {
+                origin: Origin::us_if(it.creator.is_none_or(|creator| creator.id == schema.viewer.id)),
+                attachment: Attachment { name: it.title, source: source(it.url), size: None },
+            }
+        });
+        sort_out(self, card, comments, files.collect()).await?;
+
+        // A file that a person drops on an issue becomes a link in their text.
+        let texts = std::iter::once(&card.body).chain(card.comments.iter().map(|comment| &comment.text));
+        for (name, url) in texts.flat_map(|text| links(text)) {
+            let is_upload = self.client.upload_url(&url).is_some();
+            let source = Source::Upload(url);
+            if is_upload && !card.attachments.iter().any(|other| other.source == source) {
+                card.attachments.push(Attachment { name, source, size: None });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn predates(entry: &Entry, span: &Span) -> bool {
+    span.started_at.duration_since(entry.updated_at) > SAME_MOMENT
+}
+
+/// The history lags by seconds and omits an issue's first three minutes. Then nobody is named, rather than whoever
+/// made the move before.
+fn mover(last_move: Option<Entry>, span: &Span, created_at: Timestamp, creator: Option<wire::User>) -> Option<User> {
+    match last_move {
+        Some(entry) if predates(&entry, span) || entry.to_state_id.as_ref().is_some_and(|to| *to != span.state_id) => {
+            None
+        }
+        Some(entry) => actor(entry.actor, entry.bot_actor),
+        None if span.started_at.duration_since(created_at) <= SAME_MOMENT => actor(creator, None),
+        None => None,
+    }
+}
+
+/// A user chooses their own names, so only id and email are handles.
+fn actor(user: Option<wire::User>, bot: Option<Bot>) -> Option<User> {
+    let user = user.map(|user| User { name: user.name, handles: vec![user.id, user.email] });
+    user.or(bot.map(|bot| User { name: bot.name.unwrap_or_default(), handles: Vec::from_iter(bot.id) }))
+}
+
+/// The text and target of each link and image.
+fn links(markdown: &str) -> Vec<(String, String)> {
+    let (mut open, mut links) = (Vec::new(), Vec::new());
+    for event in Parser::new(markdown) {
+        match (event, open.last_mut()) {
+            (Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }), _) => {
+                open.push((String::new(), dest_url.into_string()));
+            }
+            (Event::Text(text) | Event::Code(text), Some((name, _))) => name.push_str(&text),
+            (Event::End(TagEnd::Link | TagEnd::Image), _) => {
+                links.extend(open.pop().map(|(name, url)| (if name.is_empty() { "upload".into() } else { name }, url)));
+            }
+            _ => {}
+        }
+    }
+    links
+}

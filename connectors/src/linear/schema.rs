@@ -1,0 +1,195 @@
+//! What the board is made of: its teams, their states as columns, and who can be assigned.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::client::{Call, of_the_board};
+use super::url::{Scope, slug_id};
+use super::wire::{Directory, Label, Named, Resolved, State, Team, User};
+use super::{AssigneeSource, Linear, WORKING_LABEL, queries};
+use crate::hosted::lock;
+use crate::{Column, ColumnId, Error, Result, fold_name};
+
+/// The types of state in the order of Linear's own board. `position` orders only within one.
+const STATE_TYPES: [&str; 7] = ["triage", "backlog", "unstarted", "started", "completed", "canceled", "duplicate"];
+
+/// How many of the labels and users are read. A large workspace has pages of them that a sweep does not need.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    FirstPage,
+    Whole,
+}
+
+pub struct Schema {
+    pub title: String,
+    /// The account that we act as.
+    pub viewer: Named,
+    pub teams: Vec<Team>,
+    pub project: Option<String>,
+    pub columns: Vec<Column>,
+    pub states: Vec<State>,
+    /// By state. In a project of several teams, the states of one name are one column.
+    column_ids: HashMap<String, ColumnId>,
+    labels: Vec<Label>,
+    pub users: Vec<User>,
+}
+
+/// Someone or something that an issue can be handed to.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Assignee {
+    pub source: AssigneeSource,
+    pub id: String,
+}
+
+pub fn is_working_label(name: &str) -> bool {
+    fold_name(name) == fold_name(WORKING_LABEL)
+}
+
+impl Schema {
+    pub fn column_of(&self, state: &str) -> Option<&ColumnId> {
+        self.column_ids.get(state)
+    }
+
+    pub fn states_in<'a>(&'a self, column: &'a ColumnId) -> impl Iterator<Item = &'a State> {
+        self.states.iter().filter(move |state| self.column_of(&state.id) == Some(column))
+    }
+
+    /// An `IssueFilter` for the whole board.
+    pub fn filter(&self) -> Value {
+        match &self.project {
+            Some(project) => json!({ "project": { "id": { "eq": project } } }),
+            None => json!({ "team": { "id": { "in": self.team_ids() } } }),
+        }
+    }
+
+    pub fn team_ids(&self) -> Vec<&str> {
+        self.teams.iter().map(|team| team.id.as_str()).collect()
+    }
+
+    pub fn holds(&self, team: &str, project: Option<&str>) -> bool {
+        match &self.project {
+            Some(ours) => project == Some(ours),
+            None => self.team_ids().contains(&team),
+        }
+    }
+
+    /// The label of this name that the team's issues can carry. One spelled just so goes before a like one.
+    pub fn label(&self, name: &str, team: &str) -> Option<&Label> {
+        let folded = fold_name(name);
+        let usable = |label: &&Label| !label.is_group && label.team.as_ref().is_none_or(|owner| owner.id == team);
+        let like = self.labels.iter().filter(usable).filter(|label| fold_name(&label.name) == folded);
+        like.min_by_key(|label| label.name != name)
+    }
+
+    pub fn is_mark(&self, label: &str) -> bool {
+        self.labels.iter().any(|it| it.id == label && is_working_label(&it.name))
+    }
+
+    /// A label goes before a user of the same name. An app can only be a delegate.
+    pub fn assignee(&self, name: &str, team: &str, sources: &[AssigneeSource]) -> Option<Assignee> {
+        let label = self.label(name, team).filter(|label| !is_working_label(&label.name));
+        let label = label.map(|label| Assignee { source: AssigneeSource::Label, id: label.id.clone() });
+        let folded = fold_name(name);
+        let mut users: Vec<_> = self.users.iter().filter(|user| fold_name(&user.display_name) == folded).collect();
+        users.sort_by_key(|user| user.display_name != name);
+        let users = users.into_iter().map(|user| Assignee { source: source_of(user), id: user.id.clone() });
+        label.into_iter().chain(users).find(|assignee| sources.contains(&assignee.source))
+    }
+
+    pub fn assignee_names<'a>(&'a self, sources: &'a [AssigneeSource]) -> impl Iterator<Item = &'a str> {
+        let labels = self.labels.iter().filter(|label| !label.is_group && !is_working_label(&label.name));
+        let labels = labels.map(|label| (AssigneeSource::Label, label.name.as_str()));
+        let users = self.users.iter().map(|user| (source_of(user), user.display_name.as_str()));
+        labels.chain(users).filter(|(source, _)| sources.contains(source)).map(|(_, name)| name)
+    }
+}
+
+fn source_of(user: &User) -> AssigneeSource {
+    if user.app { AssigneeSource::Delegate } else { AssigneeSource::User }
+}
+
+impl Linear {
+    pub(super) fn cached_schema(&self) -> Option<Arc<Schema>> {
+        lock(&self.schema).clone()
+    }
+
+    pub(super) async fn schema(&self) -> Result<Arc<Schema>> {
+        self.schema_with(|_| true).await
+    }
+
+    /// The schema as last read if it has what is needed, and else as it is now.
+    pub(super) async fn schema_with(&self, needed: impl Fn(&Schema) -> bool) -> Result<Arc<Schema>> {
+        match self.cached_schema() {
+            Some(schema) if needed(&schema) => Ok(schema),
+            _ => self.load_schema(Extent::Whole).await,
+        }
+    }
+
+    pub(super) async fn load_schema(&self, extent: Extent) -> Result<Arc<Schema>> {
+        let schema = Arc::new(self.fetch_schema(extent).await.map_err(of_the_board)?);
+        *lock(&self.schema) = Some(schema.clone());
+        Ok(schema)
+    }
+
+    async fn fetch_schema(&self, extent: Extent) -> Result<Schema> {
+        let (query, noun, key) = match &self.address.scope {
+            Scope::Team { key } => (queries::TEAM, "team", key.clone()),
+            Scope::Project { slug } => (queries::PROJECT, "project", slug_id(slug)),
+        };
+        let Resolved { viewer, organization, teams, projects } =
+            self.client.query(Call::new(query, json!({ "key": key }))).await?;
+        let (theirs, wanted) = (&organization.url_key, &self.address.workspace);
+        if !theirs.eq_ignore_ascii_case(wanted) {
+            return Err(Error::board(format!(
+                "the key belongs to the Linear workspace \"{theirs}\", but url names \"{wanted}\"; \
+                 make a key in that workspace, or mend url"
+            )));
+        }
+        let (project, teams) = match projects.into_iter().flat_map(|projects| projects.nodes).next() {
+            Some(project) => (Some((project.id, project.name)), project.teams.nodes),
+            None => (None, teams.map(|teams| teams.nodes).unwrap_or_default()),
+        };
+        let Some(first_team) = teams.first() else {
+            return Err(Error::board(format!(
+                "{} sees no {noun} {key} in Linear; check url, and that the key or app has access to the team",
+                viewer.name
+            )));
+        };
+        let (project, title) = project.map_or((None, first_team.name.clone()), |(id, name)| (Some(id), name));
+
+        let of_teams = json!({ "team": { "id": { "in": teams.iter().map(|team| &team.id).collect::<Vec<_>>() } } });
+        let label_filter = json!({ "or": [{ "team": { "null": true } }, of_teams] });
+        let client = &self.client;
+        let Directory { states, labels, users } =
+            client.query(Call::new(queries::DIRECTORY, json!({ "states": of_teams, "labels": label_filter }))).await?;
+        let mut states =
+            client.complete(states, Call::new(queries::MORE_STATES, json!({ "filter": of_teams }))).await?;
+        let enough = extent == Extent::FirstPage;
+        let more_labels = Call::new(queries::MORE_DIRECTORY_LABELS, json!({ "filter": label_filter }));
+        let labels = client.walk(labels, more_labels, |_| enough).await?;
+        let users = client.walk(users, Call::new(queries::MORE_USERS, json!({})), |_| enough).await?;
+
+        states.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
+        let (columns, column_ids) = columns(&states);
+        Ok(Schema { title, viewer, teams, project, columns, states, column_ids, labels, users })
+    }
+}
+
+/// A column goes by the id of its oldest state, so that a team that joins a project seldom changes it.
+fn columns(oldest_first: &[State]) -> (Vec<Column>, HashMap<String, ColumnId>) {
+    let mut leaders: Vec<&State> = Vec::new();
+    let mut column_ids = HashMap::new();
+    for state in oldest_first {
+        let namesake = |it: &&State| it.team.id != state.team.id && fold_name(&it.name) == fold_name(&state.name);
+        let leader = leaders.iter().copied().find(namesake).unwrap_or_else(|| {
+            leaders.push(state);
+            state
+        });
+        column_ids.insert(state.id.clone(), leader.id.as_str().into());
+    }
+    let rank = |state: &State| STATE_TYPES.iter().position(|kind| *kind == state.kind).unwrap_or(STATE_TYPES.len());
+    leaders.sort_by(|a, b| rank(a).cmp(&rank(b)).then(a.position.total_cmp(&b.position)));
+    (leaders.iter().map(|state| Column::new(state.id.as_str(), &state.name)).collect(), column_ids)
+}

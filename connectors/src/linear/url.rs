@@ -1,0 +1,58 @@
+//! The board that an address from the browser names.
+
+use url::Url;
+
+use crate::{Error, Result};
+
+pub struct Address {
+    /// The workspace's part of the address. Team keys repeat across workspaces.
+    pub workspace: String,
+    pub scope: Scope,
+}
+
+pub enum Scope {
+    Team {
+        key: String,
+    },
+    /// A name, then the id that survives a renaming.
+    Project {
+        slug: String,
+    },
+}
+
+pub fn is_linear(url: &Url) -> bool {
+    matches!(url.host_str(), Some("linear.app" | "www.linear.app"))
+}
+
+pub fn slug_id(slug: &str) -> String {
+    slug.rsplit('-').next().unwrap_or(slug).to_ascii_lowercase()
+}
+
+impl Address {
+    /// An issue's address stands for its team.
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let url = Url::parse(text).or_else(|_| Url::parse(&format!("https://{text}"))).ok().filter(is_linear);
+        let segments = url.iter().filter_map(Url::path_segments).flatten().filter(|segment| !segment.is_empty());
+        let team = |key: &str| Scope::Team { key: key.to_ascii_uppercase() };
+        let (workspace, scope) = match segments.collect::<Vec<_>>()[..] {
+            [workspace, "team", key, ..] => (workspace, team(key)),
+            [workspace, "issue", issue, ..] => (workspace, team(issue.split('-').next().unwrap_or(issue))),
+            [workspace, "project", slug, ..] => (workspace, Scope::Project { slug: slug.to_owned() }),
+            _ => {
+                return Err(Error::board(
+                    "url must be the address of a Linear team or project, such as https://linear.app/acme/team/ENG; \
+                     a view cannot be a board, so open the team or project and copy its address",
+                ));
+            }
+        };
+        Ok(Self { workspace: workspace.to_owned(), scope })
+    }
+
+    pub fn url(&self) -> String {
+        match &self.scope {
+            Scope::Team { key } => format!("https://linear.app/{}/team/{key}", self.workspace),
+            Scope::Project { slug } => format!("https://linear.app/{}/project/{slug}", self.workspace),
+        }
+    }
+}

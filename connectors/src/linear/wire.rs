@@ -1,0 +1,388 @@
+//! Linear's answers. The API has no versions, so its enumerations are read as text.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use url::Url;
+
+#[derive(Deserialize)]
+pub struct Data<T> {
+    pub data: T,
+}
+
+#[derive(Deserialize)]
+pub struct Failures {
+    pub errors: Option<Vec<Failure>>,
+    /// From the OAuth endpoint.
+    pub error_description: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    message: String,
+    pub extensions: Extensions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Extensions {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub code: String,
+    user_presentable_message: Option<String>,
+}
+
+impl Failure {
+    pub fn is(&self, kind: &str, code: &str) -> bool {
+        self.extensions.kind == kind || self.extensions.code == code
+    }
+
+    /// It has no code of its own.
+    pub fn is_not_found(&self) -> bool {
+        self.message.starts_with("Entity not found")
+    }
+
+    pub fn words(&self) -> &str {
+        self.extensions.user_presentable_message.as_ref().unwrap_or(&self.message).trim_end_matches('.')
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Outcome<T> {
+    pub outcome: Payload<T>,
+}
+
+#[derive(Deserialize)]
+pub struct Payload<T> {
+    pub success: bool,
+    pub made: Option<T>,
+}
+
+#[derive(Deserialize)]
+pub struct Nodes<T> {
+    pub nodes: Vec<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<T> {
+    pub nodes: Vec<T>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PageInfo {
+    pub has_next_page: bool,
+    pub end_cursor: Option<String>,
+}
+
+/// An answer whose connection is aliased `page`.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Paged<T> {
+    Root { page: Page<T> },
+    Issue { issue: Box<Paged<T>> },
+}
+
+impl<T> Paged<T> {
+    pub fn into_page(self) -> Page<T> {
+        match self {
+            Self::Root { page } => page,
+            Self::Issue { issue } => issue.into_page(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct OfIssue<T> {
+    pub issue: T,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Id {
+    pub id: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Named {
+    pub id: String,
+    pub name: String,
+}
+
+/// The answer to either of the queries that resolve an address.
+#[derive(Deserialize)]
+pub struct Resolved {
+    pub viewer: Named,
+    pub organization: Organization,
+    pub teams: Option<Nodes<Team>>,
+    pub projects: Option<Nodes<Project>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Organization {
+    pub url_key: String,
+}
+
+#[derive(Deserialize)]
+pub struct Team {
+    pub id: String,
+    pub key: String,
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Project {
+    pub id: String,
+    pub name: String,
+    pub teams: Nodes<Team>,
+}
+
+#[derive(Deserialize)]
+pub struct Directory {
+    pub states: Page<State>,
+    pub labels: Page<Label>,
+    pub users: Page<User>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub id: String,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub position: f64,
+    pub created_at: Timestamp,
+    pub team: Id,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Label {
+    pub id: String,
+    pub name: String,
+    pub is_group: bool,
+    /// `None` for a label of the whole workspace.
+    pub team: Option<Id>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    pub id: String,
+    pub name: String,
+    pub display_name: String,
+    pub email: String,
+    #[serde(default)]
+    pub app: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Bot {
+    pub id: Option<String>,
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Polled {
+    pub teams: Nodes<Id>,
+    pub newest: Nodes<Updated>,
+    pub page: Page<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Updated {
+    pub updated_at: Timestamp,
+}
+
+/// An issue as a listing shows it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub id: String,
+    pub identifier: String,
+    pub url: String,
+    pub title: String,
+    pub description: Option<String>,
+    pub priority: f64,
+    pub sort_order: f64,
+    pub updated_at: Timestamp,
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub assignee: Option<Handle>,
+    pub delegate: Option<Handle>,
+    pub labels: Page<Named>,
+    pub state_history: Nodes<Span>,
+}
+
+impl Row {
+    /// The present stay in its state, unless the history has not caught up.
+    pub fn open_span(&self) -> Option<&Span> {
+        self.state_history
+            .nodes
+            .last()
+            .filter(|span| span.ended_at.is_none() && span.state_id == self.standing.state.id)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub state: StateOfIssue,
+    archived_at: Option<Timestamp>,
+    trashed: Option<bool>,
+}
+
+impl Standing {
+    pub fn is_gone(&self) -> bool {
+        self.archived_at.is_some() || self.trashed == Some(true)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_gone() || matches!(self.state.kind.as_str(), "completed" | "canceled" | "duplicate")
+    }
+}
+
+#[derive(Deserialize)]
+pub struct StateOfIssue {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handle {
+    pub display_name: String,
+}
+
+/// One stay in a state.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Span {
+    pub id: String,
+    pub state_id: String,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Issue {
+    #[serde(flatten)]
+    pub row: Row,
+    pub created_at: Timestamp,
+    pub creator: Option<User>,
+    pub team: Id,
+    pub project: Option<Id>,
+    pub history: Page<Entry>,
+    pub inverse_relations: Page<Relation>,
+    pub comments: Page<Comment>,
+    pub attachments: Page<Attachment>,
+}
+
+#[derive(Deserialize)]
+pub struct Contents {
+    pub description: Option<String>,
+    pub comments: Page<Comment>,
+    pub attachments: Page<Attachment>,
+}
+
+/// An entry in an issue's history. Changes that one actor made close together may share one.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub updated_at: Timestamp,
+    pub actor: Option<User>,
+    pub bot_actor: Option<Bot>,
+    pub to_state_id: Option<String>,
+    pub from_assignee_id: Option<String>,
+    pub to_assignee_id: Option<String>,
+    pub from_delegate: Option<Id>,
+    pub to_delegate: Option<Id>,
+    pub added_label_ids: Option<Vec<String>>,
+    pub removed_label_ids: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub struct Relation {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub issue: Related,
+}
+
+#[derive(Deserialize)]
+pub struct Related {
+    pub id: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comment {
+    pub id: String,
+    pub body: String,
+    pub created_at: Timestamp,
+    pub user: Option<User>,
+    pub bot_actor: Option<Bot>,
+    pub external_user: Option<Outsider>,
+}
+
+/// Someone who wrote through an integration, such as Slack.
+#[derive(Deserialize)]
+pub struct Outsider {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    pub title: String,
+    pub url: String,
+    pub created_at: Timestamp,
+    pub creator: Option<Id>,
+}
+
+#[derive(Deserialize)]
+pub struct FoundPost {
+    pub comments: Nodes<Id>,
+    pub attachments: Nodes<Id>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Moves {
+    pub state: StateOfIssue,
+    pub state_history: Nodes<Span>,
+    pub history: Nodes<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UploadSlot {
+    pub upload_url: Url,
+    pub asset_url: String,
+    pub headers: Vec<Header>,
+}
+
+#[derive(Deserialize)]
+pub struct Header {
+    pub key: String,
+    pub value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Webhook {
+    pub id: String,
+    pub url: Option<String>,
+    pub enabled: bool,
+    pub secret: Option<String>,
+    pub resource_types: Vec<String>,
+    /// `None` for one that covers all public teams.
+    pub team: Option<Id>,
+}
