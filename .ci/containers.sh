@@ -1,0 +1,192 @@
+#!/usr/bin/env bash
+# Builds the image around a binary that is already compiled, and runs compose.yaml on Podman as a person would
+# after cloning. Also checks the other deployment files. Needs root.
+# Usage: .ci/containers.sh [BINARY]
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+binary=$(realpath "${1:-${CARGO_TARGET_DIR:-$root/target}/debug/kanbridge}")
+peers="${KANBRIDGE_PEERS:-$root/.peers}/containers"
+"$root/.ci/peers/containers.sh"
+
+scratch=$(mktemp -d)
+chmod a+x "$scratch"
+clone="$scratch/clone"
+board="$clone/docker/board"
+host_user=4321
+TEST_PORT=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+export TEST_PORT PATH="$PATH:$peers/bin" DOCKER_HOST="unix://$scratch/podman.sock" DOCKER_BUILDKIT=0
+export CONTAINERS_CONF="$scratch/containers.conf" CONTAINERS_STORAGE_CONF="$scratch/storage.conf"
+
+compose() { docker-compose --progress quiet -f "$clone/compose.yaml" -f "$root/.ci/compose.test.yaml" "$@"; }
+container() { compose ps --all --quiet kanbridge; }
+as_host_user() { setpriv --reuid "$host_user" --regid "$host_user" --clear-groups "$@"; }
+step() { echo "containers (${SECONDS}s): $1"; }
+
+expect() {
+  [[ "$2" == "$3" ]] && return
+  echo "$1: expected '$2', found '$3'" >&2
+  exit 1
+}
+
+eventually() {
+  local deadline=$((SECONDS + 60))
+  until "$@" &>/dev/null; do
+    ((SECONDS < deadline)) || { echo "gave up waiting for: $*" >&2 && exit 1; }
+    sleep 0.2
+  done
+}
+
+clean_up() {
+  local status=$?
+  set +e
+  if [[ -n "${engine-}" ]]; then
+    ((status == 0)) || { compose logs --tail 50; cat "$board/kanban.md" "$scratch/podman.log"; } >&2
+    compose down --volumes --timeout 0
+    kill "$engine"
+    wait "$engine"
+    mountpoint --quiet "$scratch/images/overlay" && umount --recursive "$scratch/images/overlay"
+  fi
+  rm -rf --one-file-system "$scratch"
+}
+trap clean_up EXIT
+
+start_engine() {
+  cat >"$CONTAINERS_CONF" <<CONF
+[containers]
+default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
+[engine]
+runtime = "runc"
+tmp_dir = "$scratch/podman"
+CONF
+  cat >"$CONTAINERS_STORAGE_CONF" <<CONF
+[storage]
+driver = "overlay"
+graphroot = "$scratch/images"
+runroot = "$scratch/run"
+CONF
+  podman system service --time 0 "$DOCKER_HOST" &>"$scratch/podman.log" &
+  engine=$!
+  eventually test -S "$scratch/podman.sock"
+}
+
+# The files of a fresh clone, owned by the given user.
+clone_as() {
+  rm -rf "$clone"
+  mkdir "$clone"
+  git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root" --null -T - -c | tar -C "$clone" -x
+  chown -R "$1:$1" "$clone"
+}
+
+# Saves in place, which only works while the file is still the host user's.
+add_card() {
+  local text
+  text=$(sed "/^## Analysis/a - [ ] $1" "$board/kanban.md")
+  as_host_user tee "$board/kanban.md" <<<"$text" >/dev/null
+}
+
+is_done() {
+  "$binary" cards --json "$board/kanban.md" |
+    jq --exit-status --arg title "$1" '.boards[0].columns[-1].cards | any(.title == $title)'
+}
+
+calls() { grep "^$1|" "$board/calls" | cut -d '|' -f "$2"; }
+is_at_gate() { calls "$1" 2 | grep Outliner; }
+
+expect_three_results() {
+  eventually is_done "$1"
+  local id
+  id=$(sed -n "s/.*$1 <!-- id:\([a-z0-9]*\) -->.*/\1/p" "$board/kanban.md")
+  expect "results of '$1'" "Analyst Outliner Editor" "$(sed -n "s|.* \(\w*\): .*kanban.out/$id/.*|\1|p" "$board/kanban.md" | xargs)"
+  expect "result files of '$1'" 3 "$(find "$board/kanban.out/$id" -type f -size +0 | wc -l)"
+}
+
+expect_processes_of() {
+  expect "users in the container" "$1" "$(podman top "$(container)" huser | tail -n +2 | sort -u | xargs)"
+  expect "PID 1" tini "$(podman exec "$(container)" cat /proc/1/comm)"
+  expect "capabilities" "CapEff: 0000000000000000" "$(podman exec "$(container)" grep CapEff /proc/1/status | xargs)"
+}
+
+# The run that was cut off is repeated under its key, and no other is.
+expect_resumed() {
+  rm "$board/gate"
+  compose up --detach --force-recreate
+  expect_three_results "$1"
+  expect "runs of '$1'" "Analyst Outliner Outliner Editor" "$(calls "$1" 2 | xargs)"
+  expect "keys of '$1'" 3 "$(calls "$1" 3 | sort -u | wc -l)"
+}
+
+step "the workflows, the systemd unit and the release package"
+(cd "$root" && actionlint)
+sed "s|/usr/local/bin/kanbridge|$binary|" "$root/deploy/kanbridge.service" >"$scratch/kanbridge.service"
+expect "complaints about the unit" "" "$(systemd-analyze verify "$scratch/kanbridge.service" 2>&1)"
+systemd-analyze security --offline=true --threshold=20 "$scratch/kanbridge.service" | tail -n 1
+"$root/deploy/package.sh" "$binary" "v$("$binary" --version | cut -d ' ' -f 2)" test "$scratch/dist"
+
+step "only the admin port is published, and on loopback"
+clone_as "$host_user"
+ports=$(docker-compose -f "$clone/compose.yaml" --profile '*' config --format json |
+  jq --raw-output '.services[].ports[]? | "\(.host_ip):\(.published):\(.target)"')
+expect "published ports" "127.0.0.1:8650:8650" "$ports"
+
+step "the image builds"
+start_engine
+podman import --quiet "$peers/base.tar" localhost/base >/dev/null
+install "$binary" "$scratch/kanbridge"
+tar -C "$scratch" -cf "$scratch/binary.tar" kanbridge
+podman import --quiet "$scratch/binary.tar" localhost/binary >/dev/null
+compose build
+
+step "a fresh clone runs the demo, as the folder's owner"
+compose up --detach
+expect_three_results "Explain tide tables"
+podman healthcheck run "$(container)"
+expect_processes_of "$host_user"
+expect "files that are not the host user's" "" "$(find "$board" ! -user "$host_user")"
+compose exec -T kanbridge kanbridge status >/dev/null
+
+step "a card added on the host finishes, and secrets come from .env"
+as_host_user tee "$board/agent.sh" >/dev/null <<'AGENT'
+echo "$KANBRIDGE_CARD_TITLE|$KANBRIDGE_AGENT|$KANBRIDGE_IDEMPOTENCY_KEY|$AGENT_KEY,$TUNNEL_TOKEN" >>/board/calls
+while [ "$KANBRIDGE_AGENT" = Outliner ] && [ -e /board/gate ]; do sleep 0.1; done
+exec kanbridge demo-agent
+AGENT
+as_host_user sed -i 's|^command = .*|command = ["sh", "./agent.sh"]|' "$board/kanbridge.toml"
+printf 'AGENT_KEY=for-agents\nTUNNEL_TOKEN=for-the-tunnel\n' >"$clone/.env"
+compose up --detach
+eventually podman healthcheck run "$(container)"
+add_card "Tie a bowline"
+expect_three_results "Tie a bowline"
+expect "secrets that agents see" "for-agents," "$(calls "Tie a bowline" 4 | sort -u)"
+
+step "a container that is killed in mid-run loses nothing"
+as_host_user touch "$board/gate"
+add_card "Read a chart"
+eventually is_at_gate "Read a chart"
+compose kill
+compose down
+expect_resumed "Read a chart"
+
+step "a stop in mid-run ends cleanly and loses nothing"
+as_host_user touch "$board/gate"
+add_card "Reef a sail"
+eventually is_at_gate "Reef a sail"
+compose stop
+expect "exit code" 0 "$(podman inspect --format '{{.State.ExitCode}}' "$(container)")"
+
+step "and so does a backup that is restored into a new volume"
+compose run --rm -T kanbridge export >"$scratch/backup.jsonl"
+compose down --volumes
+compose run --rm -T kanbridge import <"$scratch/backup.jsonl"
+expect_resumed "Reef a sail"
+expect "runs in all" 11 "$(wc -l <"$board/calls")"
+expect_three_results "Explain tide tables"
+
+step "a clone that belongs to root runs too, and not as root"
+compose down --volumes
+clone_as 0
+compose up --detach
+expect_three_results "Explain tide tables"
+expect_processes_of 10001
+
+step "passed"
