@@ -135,7 +135,7 @@ podman import --quiet "$peers/base.tar" localhost/base >/dev/null
 install "$binary" "$scratch/kanbridge"
 tar -C "$scratch" -cf "$scratch/binary.tar" kanbridge
 podman import --quiet "$scratch/binary.tar" localhost/binary >/dev/null
-compose build
+compose build &>"$scratch/build.log" || { cat "$scratch/build.log" >&2 && exit 1; }
 
 step "a fresh clone runs the demo, as the folder's owner"
 compose up --detach
@@ -159,7 +159,7 @@ add_card "Tie a bowline"
 expect_three_results "Tie a bowline"
 expect "secrets that agents see" "for-agents," "$(calls "Tie a bowline" 4 | sort -u)"
 
-step "a container that is killed in mid-run loses nothing"
+step "a kill in mid-run loses nothing"
 as_host_user touch "$board/gate"
 add_card "Read a chart"
 eventually is_at_gate "Read a chart"
@@ -174,7 +174,7 @@ eventually is_at_gate "Reef a sail"
 compose stop
 expect "exit code" 0 "$(podman inspect --format '{{.State.ExitCode}}' "$(container)")"
 
-step "and so does a backup that is restored into a new volume"
+step "nor does a backup that is restored into a new volume"
 compose run --rm -T kanbridge export >"$scratch/backup.jsonl"
 compose down --volumes
 compose run --rm -T kanbridge import <"$scratch/backup.jsonl"

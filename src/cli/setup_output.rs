@@ -109,6 +109,10 @@ fn route(route: &RouteReport) -> String {
 }
 
 fn waiting(cards: &Waiting) -> String {
+    if cards.at_most && cards.would_start > 0 {
+        let count = counted(cards.would_start, "card");
+        return format!("  cards    at most {count} would start; `kanbridge status` shows which are done or held");
+    }
     let others = [(cards.held, "would be held"), (cards.skipped, "would be skipped")];
     let others = others.into_iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!(", {count} {fate}"));
     format!("  cards    {} would start{}", counted(cards.would_start, "card"), others.collect::<String>())

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::needs;
 use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
+use crate::daemon::StateDir;
 use crate::engine::BACKLOG_LIMIT;
 use crate::engine::routing::{Route, Routing, heading_agent};
 use crate::executors::Runner;
@@ -54,6 +55,8 @@ pub struct Waiting {
     /// As a large backlog.
     pub held: usize,
     pub skipped: usize,
+    /// There is a state from earlier runs, which is not read here. Cards that have had their turn do not start again.
+    pub at_most: bool,
 }
 
 #[derive(Serialize)]
@@ -152,7 +155,9 @@ fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut Bo
         cards: cards.iter().filter(|card| routing.route(&card.place) == Some(route)).count(),
     }));
 
+    let has_run = StateDir(setup.config.state_dir.clone()).store_dir().exists();
     let waiting = match config.existing {
+        _ if has_run => Waiting { would_start: cards.len(), at_most: true, ..Waiting::default() },
         Some(Existing::Skip) => Waiting { skipped: cards.len(), ..Waiting::default() },
         None if cards.len() > BACKLOG_LIMIT => Waiting { held: cards.len(), ..Waiting::default() },
         Some(Existing::Run) | None => Waiting { would_start: cards.len(), ..Waiting::default() },

@@ -1,6 +1,7 @@
 use kanbridge_fakes::kit::{COLUMNS, Hosted, OWNER};
 
-use super::{Folder, each};
+use super::each;
+use crate::support::Project;
 
 #[test]
 fn each_template_is_a_working_pipeline_of_three_agents() {
@@ -10,47 +11,47 @@ fn each_template_is_a_working_pipeline_of_three_agents() {
         ("demo", ["Outline", "Review", "Done"]),
     ];
     for (template, next) in templates {
-        let folder = Folder::from_template(template);
-        assert_eq!(folder.files(), ["AGENTS.md", "kanban.md", "kanbridge.toml"]);
+        let project = Project::from_template(template);
+        assert_eq!(project.files(), ["AGENTS.md", "kanban.md", "kanbridge.toml"]);
         if template != "demo" {
-            folder.run(&["check"]).failed().said(&["AGENTS.md:", "set `default_executor`"]);
-            folder.append("kanbridge.toml", "[executors.echo]\nkind = \"command\"\ncommand = [\"cat\"]\n");
+            project.outcome(&["check"]).failed().said(&["AGENTS.md:", "set `default_executor`"]);
+            project.append("kanbridge.toml", "[executors.echo]\nkind = \"command\"\ncommand = [\"cat\"]\n");
         }
-        let report = folder.run(&["check", "--json"]).succeeded().json();
+        let report = project.json(&["check"]);
         assert_eq!(each(&report["boards"][0]["routes"], "next"), next);
     }
 }
 
 #[test]
 fn a_mistyped_executor_writes_nothing() {
-    let folder = Folder::new();
-    folder.run(&["init", "new", "--executor", "opnai"]).failed().said(&["did you mean `openai`?"]);
-    assert!(folder.files().is_empty());
-    folder.run(&["init", "my board", "--executor", "OpenAI"]).succeeded().said(&["cd 'my board'"]);
-    assert!(folder.read("my board/kanbridge.toml").contains("\ndefault_executor = \"openai\"\n"));
+    let project = Project::new();
+    project.outcome(&["init", "new", "--executor", "opnai"]).failed().said(&["did you mean `openai`?"]);
+    assert!(project.files().is_empty());
+    project.outcome(&["init", "my board", "--executor", "OpenAI"]).succeeded().said(&["cd 'my board'"]);
+    assert!(project.read("my board/kanbridge.toml").contains("\ndefault_executor = \"openai\"\n"));
 }
 
 #[test]
 fn what_is_there_is_kept_and_a_repositorys_instructions_are_no_roster() {
-    let folder = Folder::new();
+    let project = Project::new();
     let (instructions, board) = ("# Rules\nRun the tests.\n", "## To do\n- [ ] Mine\n## Done\n");
-    folder.write("AGENTS.md", instructions);
-    folder.write("kanban.md", board);
-    folder.run(&["init"]).succeeded().said(&["kept", "kanban.md"]).said(&["wrote", "ROSTER.md"]);
-    assert_eq!([folder.read("AGENTS.md"), folder.read("kanban.md")], [instructions, board]);
-    let roster = folder.run(&["agents", "--json"]).succeeded().json();
+    project.write("AGENTS.md", instructions);
+    project.write("kanban.md", board);
+    project.outcome(&["init"]).succeeded().said(&["kept", "kanban.md"]).said(&["wrote", "ROSTER.md"]);
+    assert_eq!([project.read("AGENTS.md"), project.read("kanban.md")], [instructions, board]);
+    let roster = project.json(&["agents"]);
     assert_eq!(each(&roster["agents"], "id"), ["TrendAnalyst", "OutlineArchitect", "DraftWriter"]);
 
-    let config = folder.read("kanbridge.toml");
-    folder.run(&["init", "--template", "demo"]).succeeded().said(&["kept", "kanbridge.toml"]);
-    assert_eq!(folder.read("kanbridge.toml"), config);
+    let config = project.read("kanbridge.toml");
+    project.outcome(&["init", "--template", "demo"]).succeeded().said(&["kept", "kanbridge.toml"]);
+    assert_eq!(project.read("kanbridge.toml"), config);
 }
 
 #[test]
 fn an_address_that_is_no_board_writes_nothing() {
-    let folder = Folder::new();
-    folder.run(&["init", "--url", "file:///board"]).failed().said(&["Notion, Trello, Jira or Linear"]);
-    assert!(folder.files().is_empty());
+    let project = Project::new();
+    project.outcome(&["init", "--url", "file:///board"]).failed().said(&["Notion, Trello, Jira or Linear"]);
+    assert!(project.files().is_empty());
 }
 
 /// From the pasted address to a route with a card waiting at it.
@@ -59,27 +60,27 @@ fn set_up_from_its_address(fake: impl Hosted) {
     let before = fake.fingerprint();
     let (url, api_url) = (fake.pasted_url(), fake.api_url());
     let init = ["init", "--template", "demo", "--url", &url, "--api-url", &api_url];
-    let mut folder = Folder::new();
-    folder.run(&init).failed().said(&["is not set"]);
-    assert!(folder.files().is_empty());
+    let mut project = Project::new();
+    project.outcome(&init).failed().said(&["is not set"]);
+    assert!(project.files().is_empty());
 
-    folder.env = fake.env();
-    folder.run(&init).succeeded();
-    assert_eq!(folder.files(), ["AGENTS.md", "kanbridge.toml"]);
-    let config = folder.read("kanbridge.toml");
+    fake.env().iter().for_each(|(name, value)| project.set_env(name, value));
+    project.ok(&init);
+    assert_eq!(project.files(), ["AGENTS.md", "kanbridge.toml"]);
+    let config = project.read("kanbridge.toml");
     assert!(config.contains(api_url.trim_end_matches('/')), "{config}");
-    let boards = folder.run(&["cards", "--json"]).succeeded().json();
+    let boards = project.json(&["cards"]);
     let columns = &boards["boards"][0]["columns"];
     assert_eq!(each(columns, "name"), COLUMNS);
     assert_eq!(each(&columns[2]["cards"], "title"), ["Tides"]);
-    folder.run(&["check"]).succeeded().said(&["0 cards would start"]);
+    project.outcome(&["check"]).succeeded().said(&["0 cards would start"]);
 
     let route = config.split("\n\n").find(|paragraph| paragraph.contains("column = \"Draft\"")).unwrap();
-    folder.replace("kanbridge.toml", route, &route.replace("# ", "").replace("\"\"", "\"Editor\""));
-    folder.run(&["check"]).succeeded().said(&["Draft -> Editor on demo -> Review"]).said(&["1 card would start"]);
+    project.replace("kanbridge.toml", route, &route.replace("# ", "").replace("\"\"", "\"Editor\""));
+    project.outcome(&["check"]).succeeded().said(&["Draft -> Editor on demo -> Review"]).said(&["1 card would start"]);
     assert_eq!(fake.fingerprint(), before);
 
-    folder.run(&init).succeeded().said(&["add this to kanbridge.toml"]).said(&["kind = "]);
+    project.outcome(&init).succeeded().said(&["add this to kanbridge.toml"]).said(&["kind = "]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,50 +1,28 @@
 //! The set-up commands, as a new user meets them.
 
 mod check;
+mod demo;
 mod init;
 mod listings;
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_kanbridge");
+use crate::support::Project;
 
-/// An empty folder to type commands in, with no kanbridge on the PATH and no variable but those given.
-struct Folder {
-    dir: tempfile::TempDir,
-    program: PathBuf,
-    env: Vec<(String, String)>,
-}
-
+/// How a command ended, and what it printed.
 struct Outcome {
     ok: bool,
     stdout: String,
     stderr: String,
 }
 
-impl Folder {
-    fn new() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), program: PROGRAM.into(), env: Vec::new() }
-    }
-
+impl Project {
     fn from_template(name: &str) -> Self {
-        let folder = Self::new();
-        folder.run(&["init", "--template", name]).succeeded();
-        folder
-    }
-
-    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.dir.path().join(name)
-    }
-
-    fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.path(name), text).unwrap();
+        let project = Self::new();
+        project.ok(&["init", "--template", name]);
+        project
     }
 
     #[track_caller]
@@ -64,23 +42,24 @@ impl Folder {
     }
 
     fn files(&self) -> Vec<String> {
-        let entries = self.dir.path().read_dir().unwrap();
+        let entries = self.as_ref().read_dir().unwrap();
         let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
 
-    fn run(&self, arguments: &[&str]) -> Outcome {
-        let mut command = Command::new(&self.program);
-        command.args(arguments).current_dir(&self.dir).env_clear().env("PATH", "/usr/bin:/bin");
-        command.env("HOME", self.dir.path()).env("TMPDIR", self.dir.path()).envs(self.env.clone());
-        let output = command.output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { ok: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    fn outcome(&self, arguments: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
     }
 }
 
 impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { ok: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
     #[track_caller]
     fn succeeded(self) -> Self {
         assert!(self.ok, "{}{}", self.stdout, self.stderr);
@@ -100,10 +79,6 @@ impl Outcome {
         let count = lines.filter(|line| parts.iter().all(|part| line.contains(part))).count();
         assert_eq!(count, 1, "{parts:?} in:\n{}{}", self.stdout, self.stderr);
         self
-    }
-
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
     }
 }
 
