@@ -13,6 +13,7 @@ pub enum Kind {
         checkbox: bool,
     },
     Rule,
+    /// One blank line or several.
     Blank,
     /// Front matter or a comment.
     Hidden,
@@ -43,6 +44,9 @@ impl Flaw {
 /// The blocks follow each other without gaps. They stop short of Obsidian's settings and of a fence left open at the end.
 pub fn scan(text: &str) -> Result<Vec<Block<'_>>, Flaw> {
     let body = text.trim_start_matches('\u{feff}');
+    if !body.trim_end().contains('\n') && body.trim_end().contains('\r') {
+        return Err(Flaw::new(None, "its lines end in a bare carriage return; save it with LF or CRLF line endings"));
+    }
     let lines: Vec<&str> = syntax::lines(body).collect();
     // Among `#` headings, a line of dashes under some text is meant as a rule.
     let underlined_headings = lines.iter().filter(|line| syntax::heading(line).is_some()).take(2).count() < 2;
@@ -54,7 +58,7 @@ pub fn scan(text: &str) -> Result<Vec<Block<'_>>, Flaw> {
             return Err(Flaw::new(Some(number + 1), "there are git conflict markers here; resolve the conflict"));
         }
         let (kind, length) = if is_blank(line) {
-            (Kind::Blank, 1)
+            (Kind::Blank, rest.iter().take_while(|line| is_blank(line)).count())
         } else if let Some(length) = at_top(&blocks).then(|| front_matter(rest)).flatten() {
             (Kind::Hidden, length)
         } else if let Some((kind, length)) = enclosed(rest) {
@@ -86,7 +90,7 @@ pub fn scan(text: &str) -> Result<Vec<Block<'_>>, Flaw> {
 }
 
 fn at_top(blocks: &[Block<'_>]) -> bool {
-    blocks.iter().rev().all(|block| block.kind == Kind::Blank)
+    blocks.iter().all(|block| block.kind == Kind::Blank)
 }
 
 fn is_conflict_marker(line: &str) -> bool {

@@ -30,6 +30,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct MarkdownBoard {
     /// The file to watch. A remote has none.
     local: Option<PathBuf>,
+    /// Git has no part in it.
     plain: bool,
     webhook_secret: Option<SecretEnv>,
     secrets: Arc<dyn Secrets>,
@@ -60,11 +61,18 @@ impl MarkdownBoard {
     }
 
     async fn glance(&self) -> Result<View> {
-        self.keeper.ask(Task::Glance).await
+        self.view(Task::Glance).await
     }
 
     async fn look(&self) -> Result<View> {
-        self.keeper.ask(Task::Look).await
+        self.view(Task::Look).await
+    }
+
+    async fn view(&self, task: Task) -> Result<View> {
+        match self.local.as_ref().filter(|_| self.plain).and_then(|path| self.keeper.unchanged(path)) {
+            Some(view) => Ok(view),
+            None => self.keeper.ask(task).await,
+        }
     }
 
     /// Gives an id to each open card at a route.

@@ -102,24 +102,24 @@ impl Entry {
     pub fn reassigned(&self, unassign: Option<&str>, assign: Option<&str>) -> Self {
         let span = self.title_span();
         let title = &self.text[span.clone()];
-        let find = |name: &str| {
-            let (at, _) = signed_words(title, AT).find(|(_, found)| fold_name(found) == fold_name(name))?;
-            Some(span.start + at.start..span.start + at.end)
+        let mentions = |name: Option<&str>| {
+            let name = name.map(fold_name);
+            signed_words(title, AT).filter(move |(_, found)| Some(fold_name(found)) == name).map(|(at, _)| at)
         };
-        let old = unassign.filter(|old| Some(fold_name(old)) != assign.map(fold_name)).and_then(find);
-        let new = assign.filter(|new| find(new).is_none()).map(|name| {
+        let mut new = assign.filter(|_| mentions(assign).next().is_none()).map(|name| {
             format!("@{}", name.split(|c| !is_word(c)).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-"))
         });
-        let space_before = |at: usize| span.start + self.text[span.start..at].trim_end().len();
-        match (old, new) {
-            (Some(old), Some(new)) => self.spliced(old, &new).reassigned(unassign, None),
-            (Some(old), None) => self.spliced(space_before(old.start)..old.end, "").reassigned(unassign, None),
-            (None, Some(new)) => {
-                let end = space_before(syntax::id_marker(title).map_or(span.end, |(at, _)| span.start + at.start));
-                self.spliced(end..end, &format!(" {new}"))
-            }
-            (None, None) => self.clone(),
+        let (mut edited, mut done) = (String::new(), 0);
+        for old in mentions(unassign.filter(|old| Some(fold_name(old)) != assign.map(fold_name))) {
+            let before = &title[std::mem::replace(&mut done, old.end)..old.start];
+            edited += &new.take().map_or_else(|| before.trim_end().to_owned(), |new| [before, &new].concat());
         }
+        edited += &title[done..];
+        if let Some(new) = new {
+            let end = syntax::id_marker(&edited).map_or(edited.len(), |(at, _)| edited[..at.start].trim_end().len());
+            edited.insert_str(end, &format!(" {new}"));
+        }
+        self.spliced(span, edited.trim_start())
     }
 
     /// Takes the marker of the list it joins. Another kind of bullet would start a second list, which Obsidian deletes.

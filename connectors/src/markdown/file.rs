@@ -16,7 +16,7 @@ pub const LARGEST_BOARD: usize = 32 << 20;
 /// File systems round their times, so two saves this close together can look alike.
 const CLOCK_STEP: Duration = Duration::from_millis(50);
 
-/// Differs after any save that is not within [`CLOCK_STEP`] of the one before.
+/// What a `stat` tells of a version of the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub inode: u64,
@@ -33,8 +33,8 @@ impl Stamp {
         fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
     }
 
-    /// Whether a later save is sure to change it.
-    pub fn is_settled(&self) -> bool {
+    /// Whether the last save is so long ago that another would get a different time.
+    pub fn is_old(&self) -> bool {
         self.modified.is_some_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_STEP))
     }
 }
@@ -42,6 +42,8 @@ impl Stamp {
 pub struct Saved {
     pub text: String,
     pub stamp: Stamp,
+    /// Any later save is sure to change the stamp.
+    pub settled: bool,
 }
 
 pub fn problem(path: &Path, message: impl std::fmt::Display) -> Error {
@@ -64,6 +66,8 @@ pub fn read(path: &Path) -> Result<Saved> {
     if metadata.len() > LARGEST_BOARD as u64 {
         return Err(too_large(path));
     }
+    let stamp = Stamp::of(&metadata);
+    let settled = stamp.is_old();
     let text = String::from_utf8(fs::read(path).map_err(unreadable)?).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
         Error::board(format!("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display()))
@@ -71,15 +75,16 @@ pub fn read(path: &Path) -> Result<Saved> {
     if text.contains('\0') {
         return Err(problem(path, "this is not UTF-8 text, or it is only partly saved; save the file as UTF-8"));
     }
-    Ok(Saved { text, stamp: Stamp::of(&metadata) })
+    Ok(Saved { text, stamp, settled })
 }
 
-/// Puts `new` in place of `old`. `None` when the file has been saved since, in which case that save stands.
-pub fn replace(path: &Path, old: &Saved, new: &str, late: &mut LateSaves) -> io::Result<Option<Stamp>> {
+/// Puts `text` in place of `old`. `None` when the file has been saved since, in which case that save stands.
+pub fn replace(path: &Path, old: &Saved, text: String, late: &mut LateSaves) -> io::Result<Option<Saved>> {
     let path = &fs::canonicalize(path)?;
     // A rename would get past a file that was made read-only on purpose.
     rustix::fs::access(path, Access::WRITE_OK)?;
-    let spare = Spare::beside(path, new)?;
+    let (new, now) = (text.as_str(), SystemTime::now());
+    let spare = Spare::beside(path, new, now)?;
     let ours = Stamp::of(&fs::metadata(&spare.0)?);
     if Stamp::at(path) != Some(old.stamp) {
         return Ok(None);
@@ -108,7 +113,8 @@ pub fn replace(path: &Path, old: &Saved, new: &str, late: &mut LateSaves) -> io:
         Err(error) => return Err(error.into()),
     }
     File::open(path.parent().unwrap_or(path))?.sync_all()?;
-    Ok(Some(ours))
+    // Where the time is kept to the nanosecond as we set it, no other save will have the same.
+    Ok(Some(Saved { settled: ours.modified == Some(now), stamp: ours, text }))
 }
 
 fn holds(path: &Path, stamp: Stamp, text: &str) -> bool {
@@ -129,7 +135,7 @@ pub fn copy_name(board: &Path) -> PathBuf {
 struct Spare(PathBuf);
 
 impl Spare {
-    fn beside(path: &Path, text: &str) -> io::Result<Self> {
+    fn beside(path: &Path, text: &str, modified: SystemTime) -> io::Result<Self> {
         let spare = Self(path.with_file_name(format!(".{}.kanbridge", path.file_name().unwrap_or_default().display())));
         let model = fs::metadata(path)?;
         let _ = fs::remove_file(&spare.0);
@@ -139,6 +145,7 @@ impl Spare {
             .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(model.gid())));
         file.set_permissions(model.permissions())?;
         file.write_all(text.as_bytes())?;
+        let _ = file.set_modified(modified);
         file.sync_all()?;
         Ok(spare)
     }

@@ -1,7 +1,7 @@
 //! The one thread that touches the board's file. What is asked of it while it is busy is done in a single write.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,17 +9,17 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 use super::document::Document;
-use super::edit;
+use super::file::Stamp;
 use super::git::{Home, Want};
 use super::identity::{self, Known};
 use super::results::Results;
 use super::source::{Source, Version};
+use super::{edit, late};
 use crate::hosted::lock;
 use crate::{CardId, Error, Place, Result, Write};
 
 /// How often a write gives way to other saves before it fails as passing.
 const TRIES: usize = 20;
-const LATE_SAVE_CHECK: Duration = Duration::from_millis(25);
 
 pub enum Task {
     /// The board as it is this moment.
@@ -49,6 +49,8 @@ pub struct News {
     pub saved: bool,
     pub changed: HashSet<CardId>,
     pub restored: HashSet<CardId>,
+    /// The board, for as long as its file has this stamp.
+    current: Option<(Stamp, View)>,
 }
 
 type Job = (Task, oneshot::Sender<Result<View>>);
@@ -69,6 +71,12 @@ impl Keeper {
             State { home, source, news: news.clone(), wake, last: None, results: Arc::default(), polled: false };
         std::thread::spawn(move || state.serve(&queue));
         Self { jobs, news }
+    }
+
+    /// The board, if a `stat` shows that the file is as we last saw it. This does not wait for a write under way.
+    pub fn unchanged(&self, path: &Path) -> Option<View> {
+        let (stamp, view) = lock(&self.news).current.clone()?;
+        (Stamp::at(path) == Some(stamp)).then_some(view)
     }
 
     pub async fn ask(&self, task: Task) -> Result<View> {
@@ -101,7 +109,7 @@ impl State {
     fn serve(mut self, queue: &mpsc::Receiver<Job>) {
         loop {
             self.source.late.rescue(&self.source.path);
-            let wait = if self.source.late.is_empty() { Duration::MAX } else { LATE_SAVE_CHECK };
+            let wait = if self.source.late.is_empty() { Duration::MAX } else { late::CHECK_EVERY };
             match queue.recv_timeout(wait) {
                 Ok(first) => self.answer(std::iter::once(first).chain(queue.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -112,7 +120,7 @@ impl State {
 
     fn answer(&mut self, jobs: impl Iterator<Item = Job>) {
         let (tasks, replies): (Vec<_>, Vec<_>) = jobs.unzip();
-        let outcomes = (0..TRIES).find_map(|_| self.attempt(&tasks).transpose()).unwrap_or_else(|| {
+        let outcomes = (0..TRIES).find_map(|tries| self.attempt(&tasks, tries > 0).transpose()).unwrap_or_else(|| {
             Err(Error::passing(format!("{} changes too often to be written to", self.source.name().display())))
         });
         let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); tasks.len()]);
@@ -124,17 +132,14 @@ impl State {
     }
 
     /// Each task's outcome. `None` if a save came between, which leaves everything as it was.
-    fn attempt(&mut self, tasks: &[Task]) -> Result<Option<Vec<Result<()>>>> {
+    fn attempt(&mut self, tasks: &[Task], again: bool) -> Result<Option<Vec<Result<()>>>> {
         let poll = tasks.iter().find_map(|task| if let Task::Poll(known) = task { Some(known) } else { None });
         let mending = self.polled || poll.is_some();
         let daemon = mending || tasks.iter().any(|task| matches!(task, Task::Begin));
         let fresh = tasks.iter().any(|task| matches!(task, Task::Look | Task::Poll(_)));
         let path = self.home.prepare(Want { fresh, daemon })?;
         let moved = std::mem::replace(&mut self.source.path, path) != self.source.path;
-        if poll.is_some() {
-            self.source.distrust_stamp();
-        }
-        let mut version = self.source.load(self.last.as_ref())?;
+        let mut version = self.source.load(self.last.as_ref(), poll.is_some() || again)?;
         let before = self.last.as_ref().map(|last| last.document.clone()).unwrap_or_default();
         let saved = !Arc::ptr_eq(&before, &version.document) || mending && !self.polled;
         if saved || moved {
@@ -159,8 +164,10 @@ impl State {
             version = stored;
         }
 
-        (self.last, self.polled) = (Some(version), mending);
+        let view = View { document: version.document.clone(), results: self.results.clone() };
         let mut news = lock(&self.news);
+        news.current = version.saved.settled.then_some((version.saved.stamp, view));
+        (self.last, self.polled) = (Some(version), mending);
         news.saved = (news.saved || saved) && poll.is_none();
         news.changed.extend(effects.changed.into_iter().chain(effects.restored.iter().cloned()));
         news.restored.extend(effects.restored);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::file::{self, LARGEST_BOARD, Stamp};
 
+pub const CHECK_EVERY: Duration = Duration::from_millis(25);
 const KEPT_FOR: Duration = Duration::from_secs(2);
 /// Each holds a file descriptor.
 const MOST_KEPT: usize = 64;
@@ -54,30 +55,37 @@ impl Displaced {
 }
 
 #[derive(Default)]
-pub struct LateSaves(VecDeque<Displaced>);
+pub struct LateSaves {
+    files: VecDeque<Displaced>,
+    checked: Option<Instant>,
+}
 
 impl LateSaves {
     pub fn watch(&mut self, displaced: Displaced) {
-        self.0.push_back(displaced);
+        self.files.push_back(displaced);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.files.is_empty()
     }
 
     pub fn note_other_save(&mut self) {
-        self.0.iter_mut().for_each(|displaced| displaced.overtaken = true);
+        self.files.iter_mut().for_each(|displaced| displaced.overtaken = true);
     }
 
     /// Brings each finished late save to the board, where it counts as a save made now.
     pub fn rescue(&mut self, board: &Path) {
-        for left in (0..self.0.len()).rev() {
-            let Some(displaced) = self.0.pop_front() else { break };
+        if self.files.len() <= 2 * MOST_KEPT && self.checked.is_some_and(|at| at.elapsed() < CHECK_EVERY) {
+            return;
+        }
+        self.checked = Some(Instant::now());
+        for left in (0..self.files.len()).rev() {
+            let Some(displaced) = self.files.pop_front() else { break };
             let stamp = displaced.stamp_now();
             let young = displaced.since.elapsed() < KEPT_FOR;
             let keep = if stamp == displaced.stamp {
                 young && left < MOST_KEPT
-            } else if young && !stamp.is_settled() {
+            } else if young && !stamp.is_old() {
                 true
             } else {
                 !self.merge(board, &displaced).unwrap_or_else(|error| {
@@ -85,18 +93,18 @@ impl LateSaves {
                     true
                 })
             };
-            self.0.extend(keep.then_some(displaced));
+            self.files.extend(keep.then_some(displaced));
         }
     }
 
     /// `false` if it has to be tried again.
     fn merge(&mut self, board: &Path, displaced: &Displaced) -> io::Result<bool> {
         let text = displaced.text_now()?;
-        let merged = match (file::read(board), displaced.appended(&text)) {
+        let (merged, now) = match (file::read(board), displaced.appended(&text)) {
             (Ok(now), Some(added)) => (now.text.clone() + added, now),
             (Ok(now), None) if !displaced.overtaken && !text.is_empty() => (text, now),
             _ => return std::fs::write(file::copy_name(board), text).map(|()| true),
         };
-        Ok(file::replace(board, &merged.1, &merged.0, self)?.is_some())
+        Ok(file::replace(board, &now, merged, self)?.is_some())
     }
 }

@@ -81,10 +81,11 @@ fn lead_end(section: &Section<'_>) -> usize {
     }
     let shown = section.blocks.iter().rposition(|block| !matches!(block.kind, Kind::Blank | Kind::Rule));
     let last = shown.map_or(section.heading, |index| &section.blocks[index]);
-    let after = &section.blocks[shown.map_or(0, |index| index + 1)..];
-    let blanks = after.iter().take_while(|block| block.kind == Kind::Blank).count();
+    let below = section.blocks.get(shown.map_or(0, |index| index + 1)).filter(|block| block.kind == Kind::Blank);
+    let mut blanks = syntax::lines(below.map_or("", |block| block.text));
     // A blank line is kept below the card if there is only one.
-    if blanks > 1 && !words::marks_complete(last.text) { after[0].at.end } else { last.at.end }
+    let above = blanks.next().filter(|_| blanks.next().is_some() && !words::marks_complete(last.text));
+    last.at.end + above.map_or(0, str::len)
 }
 
 fn card_spans(family: &[Section<'_>], heading_cards: bool) -> Vec<(std::ops::Range<usize>, Kind)> {

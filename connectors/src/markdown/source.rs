@@ -26,8 +26,6 @@ pub struct Source {
     pub path: PathBuf,
     /// What messages call the file, if not by its path. Only git saves such a file, and always whole.
     pub in_clone: Option<PathBuf>,
-    /// A stamp that vouches for the file's content.
-    settled: Option<Stamp>,
     /// A version that seems cut short, and when it was first seen.
     doubted: Option<(Stamp, Instant)>,
     failing: bool,
@@ -36,10 +34,11 @@ pub struct Source {
 
 impl Source {
     /// The file as it is now. It shares the document of `last` if the text is the same.
-    pub fn load(&mut self, last: Option<&Version>) -> Result<Version> {
+    /// `thorough` reads it whatever its stamp says, since a tool can set a file's time.
+    pub fn load(&mut self, last: Option<&Version>, thorough: bool) -> Result<Version> {
         let start = Instant::now();
         loop {
-            let loaded = self.load_once(last);
+            let loaded = self.load_once(last, thorough);
             if loaded.is_ok() || self.failing || start.elapsed() > SAVE_TIME {
                 self.failing = loaded.is_err();
                 return loaded;
@@ -48,17 +47,11 @@ impl Source {
         }
     }
 
-    /// Makes the next load read the file whatever its stamp says, since a tool can set a file's time.
-    pub fn distrust_stamp(&mut self) {
-        self.settled = None;
-    }
-
-    fn load_once(&mut self, last: Option<&Version>) -> Result<Version> {
-        let stamp = Stamp::at(&self.path);
-        if let Some(last) = last.filter(|last| stamp == self.settled && stamp == Some(last.saved.stamp)) {
+    fn load_once(&mut self, last: Option<&Version>, thorough: bool) -> Result<Version> {
+        let vouched = |last: &&Version| last.saved.settled && Stamp::at(&self.path) == Some(last.saved.stamp);
+        if let Some(last) = last.filter(|_| !thorough).filter(vouched) {
             return Ok(last.clone());
         }
-        self.settled = stamp.filter(Stamp::is_settled);
         let saved = Arc::new(file::read(&self.path)?);
         if let Some(last) = last.filter(|last| last.saved.text == saved.text) {
             return Ok(Version { saved, document: last.document.clone() });
@@ -91,11 +84,10 @@ impl Source {
         if text.len() > LARGEST_BOARD {
             return Err(file::too_large(self.name()));
         }
-        self.settled = None;
-        let stamp = file::replace(&self.path, &old.saved, &text, &mut self.late).map_err(|error| {
+        let saved = file::replace(&self.path, &old.saved, text, &mut self.late).map_err(|error| {
             problem(self.name(), format!("cannot be replaced: {error}; both it and its folder must be writable"))
         })?;
-        Ok(stamp.map(|stamp| Version { saved: Arc::new(Saved { text, stamp }), document }))
+        Ok(saved.map(|saved| Version { saved: Arc::new(saved), document }))
     }
 
     pub fn name(&self) -> &Path {

@@ -45,6 +45,7 @@ async fn what_is_no_board_is_named_and_left_alone() {
         ("# Board\n```mermaid\nkanban\n  Todo\n    [Oars]\n```\n", "Mermaid"),
         ("## Draft\n<<<<<<< HEAD\n- A\n=======\n- B\n>>>>>>> other\n", "kanban.md:2: there are git conflict markers"),
         ("## Draft\n- A\n```\n## Done\n", "kanban.md:3: this code fence is never closed"),
+        ("## Draft\r- A\r", "bare carriage return"),
         ("#\0#\0 \0D\0", "UTF-8"),
         (&"## Draft\n- A\n".repeat(3 << 20), "up to 32 MiB"),
     ] {
