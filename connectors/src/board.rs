@@ -11,7 +11,9 @@ use reqwest::Method;
 use reqwest::header::HeaderMap;
 use serde::Serialize;
 
-use crate::{Attachment, Card, CardId, Column, Error, Landed, Output, Place, Result, Secrets, Write, string_id};
+use crate::{
+    Attachment, Card, CardId, Column, Error, Landed, NewCard, Output, Place, Result, Secrets, Write, string_id,
+};
 
 /// A board of any kind. Opening one does no I/O, so a board that is down holds up nothing else.
 ///
@@ -48,6 +50,12 @@ pub trait Board: Send + Sync {
 
     /// Looks for writes, as passed to one `write` call at `sent`, whose outcome is unknown.
     async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed>;
+
+    /// Adds a card at the bottom of its column and gives its id. After an error that is not a refusal, wait as for a
+    /// write and call again with [`NewCard::resend`]: the card that bears the token is then completed, not doubled.
+    async fn create(&self, _card: &NewCard) -> Result<CardId> {
+        Err(Error::permanent("cards cannot be added to this board"))
+    }
 
     /// Shows, or stops showing, that an agent is working. Repeating it is harmless, also after a restart.
     async fn mark(&self, _id: &CardId, _working: bool) -> Result<()> {

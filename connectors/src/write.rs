@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arrival, ColumnId, Place, string_id};
+use crate::{Arrival, CardId, ColumnId, Place, string_id};
 
 string_id! {
     /// Marks a write so that it can be found again: `kb` and 16 hex digits, unique to the write.
@@ -71,6 +71,24 @@ pub struct Move {
     pub unassign: Option<String>,
     /// The next assignee, spelled as in the config. On a board with one assignee it replaces whoever is there.
     pub assign: Option<String>,
+}
+
+/// A card to add. Title and body are untrusted: they stay text and mention nobody.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewCard {
+    pub token: Token,
+    /// It may be on the board already, whole or in part.
+    pub resend: bool,
+    pub column: ColumnId,
+    pub title: String,
+    /// Markdown.
+    pub body: String,
+    /// Spelled as in the config.
+    pub assignee: Option<String>,
+    /// The card that this one is a part of. It is shown to people, and not read back.
+    pub parent: Option<CardId>,
+    /// Read back as [`Card::blockers`](crate::Card).
+    pub blockers: Vec<CardId>,
 }
 
 /// What the board shows of a write whose outcome was unknown.
