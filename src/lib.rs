@@ -7,6 +7,7 @@ mod engine;
 mod executors;
 mod logging;
 mod onboard;
+mod output;
 mod problem;
 mod roster;
 mod server;

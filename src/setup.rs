@@ -7,6 +7,7 @@ use kanbridge_connectors::{Board, Context, Environment};
 
 use crate::config::{BoardConfig, Config, ExecutorName, executor_called};
 use crate::engine::{prompt, routing};
+use crate::output::Contract;
 use crate::problem::{Location, Problem, suggest};
 use crate::roster::{Agent, Roster};
 
@@ -31,9 +32,19 @@ impl Setup {
             let at = Location { file: "--executor".into(), line: None };
             config.default_executor = Some(executor_called(&config.executors, name, &at)?);
         }
-        let setup = Self { roster: Roster::load(&config.agents)?, config };
+        let mut setup = Self { roster: Roster::load(&config.agents)?, config };
+        for agent in &mut setup.roster.agents {
+            agent.contract = agent.output.as_ref().map(Contract::named).transpose()?.flatten();
+        }
         for route in setup.config.boards.iter().flat_map(|board| &board.routes) {
             routing::named_agent(&setup.roster, &route.agent)?;
+            if let Some(agent) = setup.roster.get(&route.agent.value)
+                && agent.contract.is_none()
+                && !route.fields.value.is_empty()
+            {
+                let message = format!("`fields` needs an answer in JSON; give {} the line `Output: json`", agent.id);
+                return Err(route.fields.at.problem(message));
+            }
             if let Some(template) = &route.template {
                 prompt::check_template(&template.value)
                     .map_err(|error| template.at.problem(format!("in this template, {error}")))?;

@@ -10,7 +10,9 @@ use serde::Deserialize;
 use super::period::NonZeroPeriod;
 use super::table::{KIND, Table};
 use super::{BoardConfig, Existing, Period, RouteConfig, load, read_text, strict};
+use crate::output::fields::Mapping;
 use crate::problem::{Located, Location, Problem};
+use crate::workspace::Recipe;
 
 const DEFAULT_FILE: &str = "kanban.md";
 const DEFAULT_SWEEP: Duration = Duration::from_secs(10 * 60);
@@ -39,6 +41,8 @@ pub struct RouteKeys {
     next_assignee: Option<String>,
     template: Option<String>,
     template_file: Option<PathBuf>,
+    #[serde(default)]
+    fields: Mapping,
 }
 
 impl BoardConfig {
@@ -66,16 +70,17 @@ impl BoardConfig {
             settle: keys.settle.map(|period| period.0),
             write_deadline: keys.write_deadline.map(|period| period.0),
             sweep: keys.sweep.map_or(DEFAULT_SWEEP, |period| period.0),
+            workspace: Recipe::default(),
         }
     }
 }
 
-pub fn read(tables: Table<'_>, dir: &Path) -> Result<Vec<BoardConfig>, Problem> {
+pub fn read(tables: Table<'_>, dir: &Path, recipe: &Recipe) -> Result<Vec<BoardConfig>, Problem> {
     let mut boards: Vec<BoardConfig> = Vec::new();
     let mut files = HashMap::new();
     for (name, mut table) in tables.into_tables()? {
         check_name(&name, &table.at, &boards)?;
-        let board = board(&name, &mut table, dir)?;
+        let board = board(&name, &mut table, dir, recipe)?;
         let same_file = file_of(&table, dir).and_then(|file| files.insert(file, board.name.clone()));
         let same_settings = || boards.iter().find(|other| other.settings == board.settings).map(|b| b.name.clone());
         if let Some(other) = same_file.or_else(same_settings) {
@@ -86,15 +91,17 @@ pub fn read(tables: Table<'_>, dir: &Path) -> Result<Vec<BoardConfig>, Problem> 
         boards.push(board);
     }
     if boards.is_empty() {
-        boards.push(BoardConfig::of_file(dir, Path::new(DEFAULT_FILE))?);
+        boards.push(BoardConfig { workspace: recipe.clone(), ..BoardConfig::of_file(dir, Path::new(DEFAULT_FILE))? });
     }
     Ok(boards)
 }
 
-fn board(name: &str, table: &mut Table<'_>, dir: &Path) -> Result<BoardConfig, Problem> {
+fn board(name: &str, table: &mut Table<'_>, dir: &Path, recipe: &Recipe) -> Result<BoardConfig, Problem> {
+    let (has_own, own) = (table.has("workspace"), table.table("workspace")?);
+    let workspace = if has_own { load::recipe(&own, dir)? } else { recipe.clone() };
     let route_tables = table.list("routes")?;
     let keys = table.take()?;
-    let mut board = BoardConfig::new(name, table.at.clone(), table.rest()?, keys);
+    let mut board = BoardConfig { workspace, ..BoardConfig::new(name, table.at.clone(), table.rest()?, keys) };
     board.file = table.text("path").filter(|_| !table.has("git_remote")).map(|path| dir.join(path));
     board.failed_column = board.failed_column.map(|column| table.locate("failed_column", column.value));
     board.routes = route_tables.iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
@@ -131,6 +138,12 @@ fn route(table: &Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
     if let Some(key) = names.into_iter().find(|key| table.text(key).is_some_and(|text| text.trim().is_empty())) {
         return Err(table.at(key).problem(format!("`{key}` is empty; give it a name, or remove the line")));
     }
+    let mut filled = std::collections::HashSet::new();
+    if keys.fields.values().any(|field| field.trim().is_empty() || !filled.insert(fold_name(field))) {
+        return Err(table
+            .at("fields")
+            .problem(r#"give each key a card's field of its own, as in { score = "Score" }"#));
+    }
     let template = match (keys.template, keys.template_file) {
         (Some(_), Some(_)) => {
             return Err(table.at("template_file").problem("a route takes `template` or `template_file`; remove one"));
@@ -150,6 +163,7 @@ fn route(table: &Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
         next: keys.next.map(|next| table.locate("next", next)),
         next_assignee: keys.next_assignee,
         template,
+        fields: table.locate("fields", keys.fields),
     })
 }
 

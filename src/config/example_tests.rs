@@ -44,6 +44,7 @@ fn the_example_has_every_key_of_every_kind() {
         missing::<load::RetryKeys>(&one("retry"), None),
         missing::<load::HistoryKeys>(&one("history"), None),
         missing::<crate::workspace::Settings>(&one("workspaces"), None),
+        missing::<crate::workspace::Recipe>(&one("workspaces"), None),
         missing::<load::ExecutorKeys>(&executor_tables, None),
         missing::<boards::BoardKeys>(&board_tables, None),
         missing::<boards::RouteKeys>(&routes.filter_map(toml::Value::as_table).collect::<Vec<_>>(), None),

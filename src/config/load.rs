@@ -106,10 +106,11 @@ impl Config {
         let budgets = root.table("budgets")?.rest()?;
         let retry = retry(&root.table("retry")?)?;
         let history = history(root.table("history")?.rest()?);
-        let mut workspaces: workspace::Settings = root.table("workspaces")?.rest()?;
+        let mut workspace_table = root.table("workspaces")?;
+        let mut workspaces: workspace::Settings = workspace_table.take()?;
         workspaces.dir = workspaces.dir.map(|path| resolve(dir, &path));
         let declared = declared_executors(root.table("executors")?)?;
-        let boards = boards::read(root.table("boards")?, dir)?;
+        let boards = boards::read(root.table("boards")?, dir, &recipe(&workspace_table, dir)?)?;
         let keys: TopLevelKeys = root.rest()?;
 
         let only_declared = declared.keys().next().filter(|_| declared.len() == 1).cloned();
@@ -124,6 +125,7 @@ impl Config {
         let mut secrets = named_secrets;
         secrets.extend(executors.values().flat_map(|executor| executor.settings.secrets()));
         secrets.extend(secrets::by_default(&boards));
+        secrets.extend(boards.iter().flat_map(|board| board.workspace.pass_env.clone()));
         secrets.sort_by(|a, b| a.0.cmp(&b.0));
         secrets.dedup();
 
@@ -167,6 +169,24 @@ pub fn resolve(dir: &Path, path: &Path) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => dir.join(path),
     }
+}
+
+pub fn recipe(table: &Table<'_>, dir: &Path) -> Result<workspace::Recipe, Problem> {
+    let mut recipe: workspace::Recipe = table.rest()?;
+    for (key, needs) in [("base", "repository"), ("branch_prefix", "repository"), ("verify_agents", "verify")] {
+        if table.has(key) && !table.has(needs) {
+            return Err(table
+                .at(key)
+                .problem(format!("`{key}` does nothing without `{needs}`; add that, or remove this")));
+        }
+    }
+    if table.text("repository").is_some_and(|path| path.contains("://") || path.starts_with("git@")) {
+        return Err(table
+            .at("repository")
+            .problem("`repository` is a folder; clone the repository, and give its path"));
+    }
+    recipe.repository = recipe.repository.map(|path| resolve(dir, &path));
+    Ok(recipe)
 }
 
 fn server(table: &Table<'_>) -> Result<Server, Problem> {

@@ -14,7 +14,7 @@ mod tests;
 mod text;
 
 pub use load::{FILE_NAME, LISTEN_VARIABLE, executor_called};
-pub use period::Period;
+pub use period::{NonZeroPeriod, Period};
 pub use settings::*;
 pub use table::toml_key;
 pub use text::{TEXT_LIMIT, read_text};

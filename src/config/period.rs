@@ -29,8 +29,8 @@ impl<'de> Deserialize<'de> for Period {
 }
 
 /// A [`Period`] for which zero would mean a busy loop, or that nothing can ever finish.
-#[derive(Clone, Copy)]
-pub(super) struct NonZeroPeriod(pub Duration);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NonZeroPeriod(pub Duration);
 
 impl<'de> Deserialize<'de> for NonZeroPeriod {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

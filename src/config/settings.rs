@@ -172,6 +172,17 @@ pub struct BoardConfig {
     pub write_deadline: Option<Duration>,
     /// How often every card at a route is listed, as a safety net; 10 minutes unless set.
     pub sweep: Duration,
+    /// Its own `workspace` table, or else the keys of `[workspaces]`.
+    pub workspace: crate::workspace::Recipe,
+}
+
+impl BoardConfig {
+    /// The card's fields that its routes fill from JSON answers.
+    pub fn mapped_fields(&self) -> Vec<String> {
+        let names = self.routes.iter().flat_map(|route| route.fields.value.values());
+        let distinct: BTreeMap<_, _> = names.map(|name| (connectors::fold_name(name), name.clone())).collect();
+        distinct.into_values().collect()
+    }
 }
 
 /// What becomes of the cards found waiting when a route is first seen.
@@ -192,4 +203,5 @@ pub struct RouteConfig {
     pub next_assignee: Option<String>,
     /// The source of the route's own prompt template, from `template` or `template_file`.
     pub template: Option<Located<String>>,
+    pub fields: Located<crate::output::fields::Mapping>,
 }

@@ -130,6 +130,7 @@ impl Turn<'_> {
                     next: Some(transition.next.column),
                     next_assignee: transition.next.assign,
                     template: None,
+                    fields: Default::default(),
                 };
                 let route = self.board.routing.by_key(&transition.route).cloned().unwrap_or(route);
                 self.begin(&route, State::Active);

@@ -28,6 +28,7 @@ use jiff::Timestamp;
 pub use card::digest;
 pub use commands::{Command, Refusal};
 pub use intake::BACKLOG_LIMIT;
+pub use outcome::question_in;
 pub use protocol::*;
 
 use crate::config::BoardName;

@@ -1,6 +1,8 @@
 //! Writing to the board: in order, each once, and never over a person.
 
-use kanbridge_connectors::{Card, ErrorClass, Landed, Move, WithMove};
+use std::collections::BTreeMap;
+
+use kanbridge_connectors::{Card, ErrorClass, Landed, Move, WithMove, fold_name};
 
 use super::card::{Asking, Turn, digest};
 use super::record::{Hold, Pending, Purpose, Sent, Target, What};
@@ -12,7 +14,8 @@ impl Turn<'_> {
     pub fn pending(&mut self, what: What, purpose: Purpose) -> Pending {
         self.record.tokens_used += 1;
         let token = format!("kb{}", self.unique(&format!("write {}", self.record.tokens_used))).into();
-        let baseline = |name| self.record.current().and_then(|transition| transition.fields.get(name).cloned());
+        // In kanban.md, a field that is empty has no line.
+        let baseline = |name| Some(field(&self.record.current()?.fields, name).cloned().unwrap_or_else(|| digest("")));
         Pending { token, replaces: what.field().and_then(baseline), what, purpose, resend: false }
     }
 
@@ -198,8 +201,12 @@ impl Turn<'_> {
     }
 }
 
+fn field<'a>(fields: &'a BTreeMap<String, String>, name: &str) -> Option<&'a String> {
+    fields.iter().find(|(known, _)| fold_name(known) == fold_name(name)).map(|(_, text)| text)
+}
+
 fn would_overwrite(write: &Pending, card: &Card) -> bool {
-    let present = write.what.field().and_then(|name| card.fields.get(name)).filter(|text| !text.is_empty());
+    let present = write.what.field().and_then(|name| field(&card.fields, name)).filter(|text| !text.is_empty());
     present.zip(write.replaces.as_ref()).is_some_and(|(present, expected)| digest(present) != *expected)
 }
 

@@ -25,7 +25,7 @@ impl Turn<'_> {
         if let Some(id) = answer.conversation {
             self.record.conversations.insert(agent.clone(), Conversation { executor, id });
         }
-        let question = question_in(&answer.text);
+        let (question, fields) = (question_in(&answer.text), self.mapped_fields(&answer.text));
         let attachment = |index| BlobId { part: Part::Attachment(index), ..text };
         let files = answer.attachments.into_iter().enumerate().map(|(index, file)| (attachment(index), file.bytes));
         let blobs = files.chain([(text, answer.text.into())]);
@@ -46,8 +46,14 @@ impl Turn<'_> {
             name,
             bytes: attachment(index),
         }));
-        writes.extend(answer.notices.into_iter().map(What::Note));
+        writes.extend(answer.notices.into_iter().map(What::Note).chain(fields));
         self.conclude(State::Done, Some(number), writes, self.next_target());
+    }
+
+    fn mapped_fields(&self, answer: &str) -> Vec<What> {
+        let route = self.record.current().and_then(|transition| self.board.routing.by_key(&transition.route));
+        let values = route.into_iter().flat_map(|route| crate::output::fields::values(&route.fields, answer));
+        values.map(|(name, value)| What::Field { name, value }).collect()
     }
 
     /// Where the route leads as the config stands now, so that a mended `next` takes effect.
@@ -128,7 +134,7 @@ impl Turn<'_> {
 }
 
 /// The question in an answer that starts with `BLOCKED:`, however the model has dressed that word.
-fn question_in(answer: &str) -> Option<String> {
+pub fn question_in(answer: &str) -> Option<String> {
     let is_dressing = |c: char| c.is_whitespace() || matches!(c, '*' | '_' | '#' | '`' | '>');
     let rest = answer.trim_start_matches(is_dressing).strip_prefix("BLOCKED")?;
     let question = rest.trim_start_matches(is_dressing).strip_prefix([':', '：'])?;

@@ -7,6 +7,7 @@ use kanbridge_connectors::{Column, ColumnId, Place, fold_name};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{BoardConfig, RouteConfig};
+use crate::output::fields::Mapping;
 use crate::problem::{Located, Problem, suggest};
 use crate::roster::{Agent, Roster};
 
@@ -63,6 +64,7 @@ pub struct Route {
     pub next: Option<ColumnId>,
     pub next_assignee: Option<String>,
     pub template: Option<Arc<str>>,
+    pub fields: Mapping,
 }
 
 /// A board's routes, matched against its columns as they are now.
@@ -143,6 +145,7 @@ impl Routing {
             next: config.next.as_ref().map(|next| self.resolve(next)).transpose()?,
             next_assignee: config.next_assignee.clone(),
             template: config.template.as_ref().map(|template| template.value.as_str().into()),
+            fields: config.fields.value.clone(),
         })
     }
 
@@ -163,6 +166,7 @@ impl Routing {
                 next: next.map(|next| next.id.clone()),
                 next_assignee: None,
                 template: None,
+                fields: Mapping::new(),
             })
         })
     }

@@ -6,7 +6,7 @@ use kanbridge_connectors::Card;
 
 use super::card::{Turn, digest};
 use super::prompt::{self, AttachedText, Material};
-use super::record::{BlobId, ExecutorPause, Hold, Part, Run, RunState, State, Stopping};
+use super::record::{BlobId, Conversation, ExecutorPause, Hold, Part, Run, RunState, State, Stopping};
 use super::spending::{Account, Spent, hour_of};
 use super::time::{DAY, after, backoff};
 use super::{Action, Change, Report, RunEvent};
@@ -83,7 +83,9 @@ impl Turn<'_> {
             }
             let heard = self.heard(card);
             if let Some(transition) = self.record.current_mut() {
-                transition.fields = card.fields.iter().map(|(name, text)| (name.clone(), digest(text))).collect();
+                if !transition.is_paid_for() {
+                    transition.fields = card.fields.iter().map(|(name, text)| (name.clone(), digest(text))).collect();
+                }
                 transition.heard = heard;
             }
         }
@@ -214,6 +216,11 @@ impl Turn<'_> {
     fn try_failed(&mut self, key: &RunKey, executor: &ExecutorName, failure: Failure) {
         let (retry, now) = (self.shared.setup.config.retry.clone(), self.now);
         let mut random = self.shared.random.fork();
+        if let FailureClass::Rejected { conversation: Some(id), .. } = &failure.class
+            && let Some(agent) = self.run_mut(key).map(|run| run.agent.clone())
+        {
+            self.record.conversations.insert(agent, Conversation { executor: executor.clone(), id: id.clone() });
+        }
         let Some(run) = self.run_mut(key) else { return };
         let agent = run.agent.clone();
         let Failure { class, message } = failure;
@@ -227,7 +234,7 @@ impl Turn<'_> {
             FailureClass::Wait(wait) => return self.pause_executor(key, executor, wait, message, false),
             FailureClass::Unauthorized => return self.pause_executor(key, executor, None, message, true),
             FailureClass::Permanent => None,
-            FailureClass::Rejected { feedback } => {
+            FailureClass::Rejected { feedback, .. } => {
                 run.feedback = Some(feedback);
                 Some(Duration::ZERO)
             }

@@ -7,6 +7,7 @@ use kanbridge_connectors::{Card, CardId, string_id};
 use serde::{Deserialize, Serialize};
 
 use crate::config::BoardName;
+use crate::output::Contract;
 use crate::roster::Agent;
 
 /// The most that one run may give back, answer and attachments together.
@@ -32,20 +33,31 @@ pub struct Job {
     /// The conversation that this agent last had about this card, for executors that can resume one.
     #[serde(default)]
     pub conversation: Option<String>,
+    /// What people call the card where that is not its id.
+    #[serde(default)]
+    pub card_key: Option<String>,
+    #[serde(default)]
+    pub card_url: Option<String>,
+    #[serde(default)]
+    pub contract: Option<Contract>,
 }
 
 impl Job {
     pub fn new(agent: &Agent, board: BoardName, card: &Card, prompt: String) -> Self {
+        let instruction = agent.contract.iter().map(|contract| format!("\n\n{}", contract.instruction()));
         Self {
             agent: agent.id.clone(),
             board,
             card_id: card.id.clone(),
             card_title: card.title.clone(),
-            system_prompt: agent.system_prompt().to_owned(),
+            system_prompt: agent.system_prompt().to_owned() + &instruction.collect::<String>(),
             prompt,
             model: agent.model.clone(),
             tools: agent.tools.clone(),
             conversation: None,
+            card_key: card.key.clone(),
+            card_url: card.url.clone(),
+            contract: agent.contract.clone(),
         }
     }
 }
@@ -128,8 +140,8 @@ pub enum FailureClass {
     Passing,
     /// The request went out and no answer came. It spends an attempt, and the same request is sent again.
     Unanswered,
-    /// The answer was not good enough. It spends an attempt, and the next one is told this.
-    Rejected { feedback: String },
+    /// The answer was not good enough. It spends an attempt, and the next one is told this, in that conversation.
+    Rejected { feedback: String, conversation: Option<String> },
     /// A 429 or a usage limit, with the wait if one was named. The executor pauses and no attempt is spent.
     Wait(Option<Duration>),
     /// A refused or missing key. Like `Wait`, but it takes a person to end it.

@@ -26,6 +26,8 @@ pub struct Agent {
     pub executor: Option<Located<String>>,
     /// The form that the answer must have, as typed.
     pub output: Option<Located<String>>,
+    /// What `output` binds the answer to, once the set-up has read it.
+    pub contract: Option<crate::output::Contract>,
     pub at: Location,
 }
 

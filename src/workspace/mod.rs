@@ -1,5 +1,7 @@
 //! The folder in which a card's agents work.
 
+mod settings;
+
 use std::path::PathBuf;
 
 use kanbridge_connectors::CardId;
@@ -8,13 +10,7 @@ use crate::config::Config;
 use crate::engine::digest;
 use crate::engine::record::CardKey;
 
-/// The `[workspaces]` table.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
-    /// Unset, a folder in the user's data folder, outside any repository.
-    pub dir: Option<PathBuf>,
-}
+pub use settings::{Recipe, Settings};
 
 /// Outside any repository by default, where agent CLIs cannot pick up the roster as their instructions.
 pub fn folder(config: &Config, card: &CardKey) -> PathBuf {

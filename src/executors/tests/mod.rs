@@ -52,6 +52,9 @@ impl Bench {
             model: None,
             tools: Vec::new(),
             conversation: None,
+            card_key: None,
+            card_url: None,
+            contract: None,
         };
         let this_try = Try { key: "key-1".into(), attempt: 1, generation: 0, resend: false, handle: None };
         let runner = Runner::all(&config).remove(&"x".into()).unwrap();

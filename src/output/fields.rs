@@ -1,0 +1,28 @@
+//! The card's fields that a route fills from a JSON answer.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// From a key of the answer, or a JSON Pointer into it, to the name of a card's field.
+pub type Mapping = BTreeMap<String, String>;
+
+/// Each field's name and new text. What the answer leaves out, or gives as null, leaves its field alone.
+pub fn values(mapping: &Mapping, answer: &str) -> Vec<(String, String)> {
+    let json = (!mapping.is_empty()).then(|| serde_json::from_str::<Value>(answer).ok()).flatten().unwrap_or_default();
+    let value = |(key, field): (&String, &String)| {
+        let value = if key.starts_with('/') { json.pointer(key) } else { json.get(key) };
+        Some((field.clone(), text(value.filter(|value| !value.is_null())?)))
+    };
+    mapping.iter().filter_map(value).collect()
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if !items.iter().any(|item| item.is_array() || item.is_object()) => {
+            items.iter().map(text).collect::<Vec<_>>().join(", ")
+        }
+        _ => value.to_string(),
+    }
+}

@@ -1,0 +1,61 @@
+//! The `[workspaces]` table, and a board's own `workspace` table.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kanbridge_connectors::SecretEnv;
+use serde::Deserialize;
+
+use crate::config::{NonZeroPeriod, Period};
+use crate::executors::CommandLine;
+
+const DEFAULT_KEEP: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// Where the workspaces of all boards are kept, and for how long.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Unset, a folder in the user's data folder, outside any repository.
+    pub dir: Option<PathBuf>,
+    keep: Option<Period>,
+}
+
+impl Settings {
+    pub fn keep(&self) -> Duration {
+        self.keep.map_or(DEFAULT_KEEP, |period| period.0)
+    }
+}
+
+/// How a board's workspaces are made, and what runs in them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    pub repository: Option<PathBuf>,
+    base: Option<String>,
+    branch_prefix: Option<String>,
+    pub after_create: Option<CommandLine>,
+    pub before_run: Option<CommandLine>,
+    pub verify: Option<CommandLine>,
+    /// Unset, every agent's work is verified.
+    pub verify_agents: Option<Vec<String>>,
+    pub after_run: Option<CommandLine>,
+    pub before_remove: Option<CommandLine>,
+    hook_timeout: Option<NonZeroPeriod>,
+    #[serde(default)]
+    pub pass_env: Vec<SecretEnv>,
+}
+
+impl Recipe {
+    pub fn base(&self) -> &str {
+        self.base.as_deref().unwrap_or("HEAD")
+    }
+
+    pub fn branch_prefix(&self) -> &str {
+        self.branch_prefix.as_deref().unwrap_or("kanbridge/")
+    }
+
+    pub fn hook_timeout(&self) -> Duration {
+        self.hook_timeout.map_or(DEFAULT_HOOK_TIMEOUT, |period| period.0)
+    }
+}
