@@ -34,7 +34,7 @@ pub use recent::Recent;
 pub use settings::{OneOrMany, OutputKey, outputs};
 pub use signature::{hmac_sha1_base64, hmac_sha256_hex, same_secret};
 pub use stamp::{Stamp, StampKind, content_type};
-pub use text::{InCode, JOINER, chunks_utf16, cut_utf16, excerpt, inert_markdown, len_utf16, restore_text};
+pub use text::{InCode, JOINER, chunks_utf16, cut_utf16, excerpt, inert_markdown, len_utf16, restore_text, title_line};
 
 /// Locks a cache, which stays usable whatever happened to its last holder.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -108,6 +108,8 @@ pub struct Seen {
     pub working: bool,
     /// Whoever our writes have notified by mentioning them.
     pub mentioned: Vec<String>,
+    /// The card that it is a part of, where the board has a link for that.
+    pub parent: Option<String>,
 }
 
 impl Seen {

@@ -179,6 +179,7 @@ impl State {
             working: !marks.is_empty(),
             mentioned: users.filter(is_mentioned).collect(),
             our_comments,
+            parent: issue["parentId"].as_str().map(Into::into),
         })
     }
 }

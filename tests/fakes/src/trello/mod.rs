@@ -167,6 +167,7 @@ impl State {
             working: !marks.is_empty(),
             mentioned: names.filter(is_mentioned).map(Into::into).collect(),
             our_comments,
+            parent: None,
         })
     }
 }

@@ -1,0 +1,178 @@
+//! Tests the set-up, and mends what Jira's API lets us.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Jira;
+use super::fields::{self, Assignee, Fields};
+use super::layout::Layout;
+use super::moves::choice;
+use super::wire::Field;
+use crate::hosted::column_findings;
+use crate::http::{Method, Request};
+use crate::{Error, ErrorClass, Finding, Level, Needs, Result};
+
+const TYPES: &str = "com.atlassian.jira.plugin.system.customfieldtypes";
+const ADD_COLUMN: &str =
+    "Jira's API cannot add one: add a status to the workflow, and a column that holds it in the board's settings";
+
+fn problem(error: Error) -> Finding {
+    Finding::new(Level::Error, error.message)
+}
+
+impl Jira {
+    pub(super) async fn check_all(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Err(error) = self.check_into(&mut findings, needs, fix).await {
+            findings.push(problem(error));
+        }
+        findings
+    }
+
+    /// Fails where nothing further can be checked.
+    async fn check_into(&self, findings: &mut Vec<Finding>, needs: &Needs, fix: bool) -> Result<()> {
+        let me = self.client.myself().await?;
+        findings.push(Finding::new(Level::Ok, format!("signed in to Jira as {} ({})", me.display_name, me.account_id)));
+        let layout = self.layout().await?;
+        self.check_jql(&layout).await?;
+        findings.extend(column_findings(needs, &layout.columns(), "column", ADD_COLUMN));
+
+        let mut all = fields::all(&self.client).await?;
+        let written = [(&self.settings.output_field, "textarea"), (&self.settings.log_link_field, "url")];
+        for (name, kind) in written.iter().filter_map(|(name, kind)| Some((name.as_ref()?, kind))) {
+            if fix && fields::called(&all, name).is_empty() {
+                findings.push(self.add_field(&mut all, name, kind).await.unwrap_or_else(|error| {
+                    problem(Error::board(format!(
+                        "the field \"{name}\" cannot be added; that takes a Jira admin ({error})"
+                    )))
+                }));
+            }
+        }
+        let fields = Fields::resolve(&all, &self.settings).map_err(|error| findings.push(problem(error))).ok();
+        findings.extend(self.check_permissions(&layout, fields.as_ref()).await?);
+        findings.extend(self.check_attachments().await?);
+        if let Some(fields) = &fields {
+            findings.extend(self.check_on_a_card(&layout, fields, needs).await?);
+        }
+        findings.extend(self.check_webhook(&layout, fix).await);
+        Ok(())
+    }
+
+    /// A search with a wrong name in it may just find nothing.
+    async fn check_jql(&self, layout: &Layout) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Parsed {
+            queries: Vec<Query>,
+        }
+        #[derive(Deserialize)]
+        struct Query {
+            query: String,
+            #[serde(default)]
+            errors: Vec<String>,
+        }
+        if layout.conditions.is_empty() || layout.is_whole_project() {
+            return Ok(());
+        }
+        let queries: Vec<&str> = layout.conditions.iter().map(|condition| condition.as_str()).collect();
+        let request = Request::read(Method::POST, self.client.api(&["jql", "parse"]).await?);
+        let parsed: Parsed =
+            self.client.json(request.query("validation", "strict").json(&json!({"queries": queries}))).await?;
+        match parsed.queries.iter().find(|query| !query.errors.is_empty()) {
+            Some(Query { query, errors }) => {
+                Err(Error::board(format!("the JQL {query} is wrong: {}", errors.join(" "))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn add_field(&self, all: &mut Vec<Field>, name: &str, kind: &str) -> Result<Finding> {
+        let searcher = if kind == "url" { "exacttextsearcher" } else { "textsearcher" };
+        let definition =
+            json!({"name": name, "type": format!("{TYPES}:{kind}"), "searcherKey": format!("{TYPES}:{searcher}")});
+        let request = Request::write(Method::POST, self.client.api(&["field"]).await?).json(&definition);
+        let field: Field = self.client.json(request).await?;
+        // A field that is on no screen is not listed, and would be added again.
+        let screen = self.client.api(&["screens", "addToDefault", &field.id]).await?;
+        self.client.send(Request::write(Method::POST, screen)).await?;
+        all.push(field);
+        Ok(Finding::new(Level::Fixed, format!("added the field \"{name}\" to Jira's default screen")))
+    }
+
+    async fn check_permissions(&self, layout: &Layout, fields: Option<&Fields>) -> Result<Vec<Finding>> {
+        #[derive(Deserialize)]
+        struct Mine {
+            permissions: BTreeMap<String, Permission>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Permission {
+            name: String,
+            have_permission: bool,
+        }
+        let mut keys =
+            vec!["BROWSE_PROJECTS", "TRANSITION_ISSUES", "EDIT_ISSUES", "ADD_COMMENTS", "CREATE_ATTACHMENTS"];
+        keys.extend(fields.filter(|fields| matches!(fields.assignee, Assignee::User)).map(|_| "ASSIGN_ISSUES"));
+        let mut request = self.client.get(&["mypermissions"]).await?.query("permissions", keys.join(","));
+        if let Some(project) = layout.project {
+            request = request.query("projectId", project);
+        }
+        let mine: Mine = self.client.json(request).await?;
+        let lacking = mine.permissions.into_values().filter(|permission| !permission.have_permission);
+        let remedy = "a project admin can grant it under Project settings > Permissions or Access";
+        Ok(lacking
+            .map(|it| Finding::new(Level::Error, format!("the account lacks \"{}\"; {remedy}", it.name)))
+            .collect())
+    }
+
+    async fn check_attachments(&self) -> Result<Option<Finding>> {
+        #[derive(Deserialize)]
+        struct Meta {
+            enabled: bool,
+        }
+        let meta: Meta = self.client.json(self.client.get(&["attachment", "meta"]).await?).await?;
+        let message = "attachments are off on this site, so a long result or an agent's file will hold its card; \
+            a Jira admin can turn them on under System > Attachments";
+        Ok((!meta.enabled).then(|| Finding::new(Level::Warning, message)))
+    }
+
+    /// Jira tells of options, screens and assignable users only for an issue.
+    async fn check_on_a_card(&self, layout: &Layout, fields: &Fields, needs: &Needs) -> Result<Vec<Finding>> {
+        let by_label = matches!(fields.assignee, Assignee::Labels);
+        let assignees = if by_label { &[][..] } else { &needs.assignees };
+        if assignees.is_empty() && fields.written.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sample = match self.newest_issue(layout, &[]).await? {
+            Some(issue) => self.client.issue(&issue.id.card(), &[], &["editmeta"]).await?,
+            None => None,
+        };
+        let Some((issue, _)) = sample else {
+            return Ok(vec![Finding::new(
+                Level::Warning,
+                "assignees and fields are checked once the board has a card",
+            )]);
+        };
+        let prompt = |field: &Field| issue.editmeta.as_ref()?.fields.get(&field.id);
+        let select = if let Assignee::Select(field) = &fields.assignee { Some(field) } else { None };
+        let hidden =
+            fields.written.iter().map(|(_, field)| field).chain(select).filter(|field| prompt(field).is_none());
+        let hidden = hidden.map(|field| {
+            let (name, key) = (&field.name, &issue.key);
+            Finding::new(Level::Warning, format!("\"{name}\" does not show on {key}; add it to the project's screens"))
+        });
+        let mut findings: Vec<Finding> = hidden.collect();
+        for name in assignees {
+            let known = match select {
+                Some(field) => prompt(field).map_or(Ok(()), |prompt| choice(prompt, name).map(drop)),
+                None => self.account(&issue.id.card(), name).await.map(drop),
+            };
+            match known {
+                Err(error) if error.class != ErrorClass::Permanent => return Err(error),
+                known => findings.extend(known.err().map(problem)),
+            }
+        }
+        Ok(findings)
+    }
+}

@@ -1,0 +1,205 @@
+//! Which issues are on the board, and which statuses make each column.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::client::{Client, of_the_board};
+use super::jql::Jql;
+use super::url::Target;
+use super::wire::{Id, Named, Status, StatusCategory};
+use crate::http::Request;
+use crate::{Column, ColumnId, Error, Result};
+
+#[derive(Default)]
+pub(super) struct Layout {
+    pub title: String,
+    /// What an issue must meet to be on the board.
+    pub conditions: Vec<Jql>,
+    /// Set when one of the conditions is this project and nothing else.
+    pub project: Option<Id>,
+    pub lanes: Vec<Lane>,
+}
+
+/// A column with its statuses.
+pub(super) struct Lane {
+    pub column: Column,
+    pub statuses: Vec<Id>,
+}
+
+impl Lane {
+    /// Columns have no ids. The oldest status outlasts a new name and added statuses. With none, no card can be there.
+    fn new(heading: &str, statuses: Vec<Id>) -> Option<Self> {
+        Some(Self { column: Column::new(statuses.iter().min()?.to_string(), heading), statuses })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Configuration {
+    name: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    filter: Named,
+    sub_query: Option<SubQuery>,
+    column_config: ColumnConfig,
+}
+
+#[derive(Deserialize)]
+struct SubQuery {
+    query: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ColumnConfig {
+    columns: Vec<BoardColumn>,
+}
+
+#[derive(Deserialize)]
+struct BoardColumn {
+    name: String,
+    #[serde(default)]
+    statuses: Vec<Named>,
+}
+
+#[derive(Deserialize)]
+struct Filter {
+    name: String,
+    jql: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct IssueType {
+    pub id: Id,
+    pub name: String,
+    pub subtask: bool,
+    pub statuses: Vec<Status>,
+}
+
+impl Layout {
+    pub async fn load(client: &Client, target: Option<&Target>, narrowed: Option<&Jql>) -> Result<Self> {
+        let mut layout = Self { title: "Jira".to_owned(), ..Self::default() };
+        match target {
+            Some(Target::Board(id)) => layout.add_board(client, *id).await?,
+            Some(Target::Project(key)) => {
+                let project = needed(client, client.get(&["project", key]).await?, &format!("project {key}")).await?;
+                layout.title = layout.add_project(project);
+            }
+            Some(Target::Filter(id)) => layout.title = layout.add_filter(client, *id).await?,
+            Some(Target::Jql(query)) => layout.add_condition(client, Jql::written(query)?).await?,
+            None => {}
+        }
+        layout.add_condition(client, narrowed.cloned()).await?;
+        if !matches!(target, Some(Target::Board(_))) {
+            layout.lanes = lanes_by_status(client, layout.project).await?;
+        }
+        Ok(layout)
+    }
+
+    async fn add_board(&mut self, client: &Client, id: u64) -> Result<()> {
+        let url = client.rest(&["agile", "1.0", "board", &id.to_string(), "configuration"]).await?;
+        let board: Configuration = needed(client, Request::get(url), &format!("board {id}")).await?;
+        self.add_filter(client, board.filter.id.0).await?;
+        self.conditions.extend(Jql::written(&board.sub_query.and_then(|it| it.query).unwrap_or_default())?);
+        // A scrum board does not show its backlog, although the cards there have its first column's status.
+        self.conditions.extend((board.kind.as_deref() == Some("scrum")).then(Jql::in_open_sprint));
+        let lane = |column: BoardColumn| Lane::new(&column.name, column.statuses.iter().map(|it| it.id).collect());
+        self.lanes = board.column_config.columns.into_iter().filter_map(lane).collect();
+        self.title = board.name;
+        Ok(())
+    }
+
+    /// Gives the filter's name.
+    async fn add_filter(&mut self, client: &Client, id: u64) -> Result<String> {
+        let request = client.get(&["filter", &id.to_string()]).await?;
+        let filter: Filter = needed(client, request, &format!("filter {id}")).await?;
+        self.add_condition(client, Jql::written(&filter.jql)?).await?;
+        Ok(filter.name)
+    }
+
+    /// Gives the project's name.
+    fn add_project(&mut self, project: Named) -> String {
+        self.conditions.push(Jql::project(project.id));
+        self.project = Some(project.id);
+        project.name
+    }
+
+    async fn add_condition(&mut self, client: &Client, condition: Option<Jql>) -> Result<()> {
+        // JQL also takes a project's name, which this look-up does not know.
+        if let Some(key) = condition.as_ref().and_then(Jql::only_project)
+            && let Some(project) = client.optional(client.get(&["project", key]).await?).await?
+        {
+            self.add_project(project);
+        } else {
+            self.conditions.extend(condition);
+        }
+        Ok(())
+    }
+
+    /// The issues on the board that also meet this condition.
+    pub fn narrow(&self, condition: &Jql) -> Jql {
+        self.conditions.iter().rev().fold(condition.clone(), |rest, condition| condition.and(&rest))
+    }
+
+    /// Whether being in the project is all it takes to be on the board.
+    pub fn is_whole_project(&self) -> bool {
+        self.project.is_some() && self.conditions.len() == 1
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        self.lanes.iter().map(|lane| lane.column.clone()).collect()
+    }
+
+    pub fn lane(&self, column: &ColumnId) -> Option<&Lane> {
+        self.lanes.iter().find(|lane| lane.column.id == *column)
+    }
+
+    pub fn needed_lane(&self, column: &ColumnId) -> Result<&Lane> {
+        self.lane(column).ok_or_else(|| Error::permanent("the column is no longer on the Jira board"))
+    }
+
+    pub fn lane_of(&self, status: Id) -> Option<&Lane> {
+        self.lanes.iter().find(|lane| lane.statuses.contains(&status))
+    }
+
+    /// A status that the board does not show stands for a column of its own, which no route can name.
+    pub fn column_of(&self, status: Id) -> ColumnId {
+        self.lane_of(status).map_or_else(|| status.to_string().into(), |lane| lane.column.id.clone())
+    }
+
+    pub fn statuses(&self, wanted: impl Fn(&Column) -> bool) -> Option<Jql> {
+        Jql::statuses(self.lanes.iter().filter(|lane| wanted(&lane.column)).flat_map(|lane| lane.statuses.clone()))
+    }
+}
+
+async fn needed<T: DeserializeOwned>(client: &Client, request: Request, what: &str) -> Result<T> {
+    client.json(request).await.map_err(|error| match error.class {
+        crate::ErrorClass::Permanent => Error::board(format!(
+            "{what} does not exist or the token's account may not see it; check `url`, share it with the account, \
+             and give the account Browse Projects ({error})"
+        )),
+        _ => error,
+    })
+}
+
+pub(super) async fn issue_types(client: &Client, project: Id) -> Result<Vec<IssueType>> {
+    let request = client.get(&["project", &project.to_string(), "statuses"]).await?;
+    needed(client, request, &format!("project {project}")).await
+}
+
+/// Without a board, each status name is a column: those to do, those in progress, then those done.
+async fn lanes_by_status(client: &Client, project: Option<Id>) -> Result<Vec<Lane>> {
+    let mut statuses: Vec<Status> = match project {
+        Some(id) => issue_types(client, id).await?.into_iter().flat_map(|kind| kind.statuses).collect(),
+        None => client.json(client.get(&["status"]).await?).await.map_err(of_the_board)?,
+    };
+    statuses.sort_by_key(|status| status.status_category.unwrap_or(StatusCategory::Indeterminate));
+    let mut named: Vec<(String, Vec<Id>)> = Vec::new();
+    for status in statuses {
+        match named.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(&status.name)) {
+            Some((_, ids)) if ids.contains(&status.id) => {}
+            Some((_, ids)) => ids.push(status.id),
+            None => named.push((status.name, vec![status.id])),
+        }
+    }
+    Ok(named.into_iter().filter_map(|(name, ids)| Lane::new(&name, ids)).collect())
+}
