@@ -85,6 +85,7 @@ impl Task {
                 Progress::Handle(handle) => self.tell(RunEvent::Handle(handle)).await,
                 Progress::Usage(usage) => self.tell(RunEvent::Usage(usage)).await,
                 Progress::Approval(question) => self.tell(RunEvent::Approval(question)).await,
+                Progress::ApprovalLapsed => self.tell(RunEvent::ApprovalLapsed).await,
             }
         }
     }

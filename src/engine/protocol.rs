@@ -59,6 +59,7 @@ pub enum RunEvent {
     Handle(String),
     Usage(Usage),
     Approval(String),
+    ApprovalLapsed,
     Ended(Result<Answer, Failure>),
 }
 

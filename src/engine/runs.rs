@@ -161,6 +161,9 @@ impl Turn<'_> {
                 self.report(true, format!("asks leave to do this; answer with `kanbridge approve`: {question}"));
                 self.shared.slots.entry(key.clone()).and_modify(|slot| slot.approval = Some(question));
             }
+            RunEvent::ApprovalLapsed => {
+                self.shared.slots.get_mut(key).into_iter().for_each(|slot| slot.approval = None)
+            }
             RunEvent::Ended(outcome) => self.ended(key, outcome),
         }
     }

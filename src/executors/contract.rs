@@ -99,6 +99,8 @@ pub enum Progress {
     Usage(Usage),
     /// The agent waits for leave to do this.
     Approval(String),
+    /// It has stopped waiting, though no answer came.
+    ApprovalLapsed,
 }
 
 /// `None` is unknown, which is not zero.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde::Deserialize;
 
 use super::api::{ApprovalRequest, Gateway, Run, Status};
+use crate::executors::Progress;
 use crate::executors::reporter::Reporter;
 
 /// Hermes 0.19.0 names the command only in the run's events.
@@ -83,6 +84,9 @@ impl<'a> Approvals<'a> {
 
     /// The agent has gone on without an answer, which Hermes takes for a no.
     pub async fn lapse(&mut self) {
+        if self.waits_for_a_person() {
+            self.reporter.report(Progress::ApprovalLapsed).await;
+        }
         while let Some(request) = self.open.pop_front() {
             self.denied(&describe(&request), "nobody answered within Hermes's `approvals.timeout`").await;
         }
