@@ -2,7 +2,15 @@
 
 use super::{Failure, FailureClass, http};
 
-const WAIT: &[&str] = &["usage limit", "rate limit", "rate_limit", "hit your limit", "quota", "credit balance"];
+const WAIT: &[&str] = &[
+    "usage limit",
+    "rate limit",
+    "rate_limit",
+    "hit your limit",
+    "insufficient_quota",
+    "current quota",
+    "credit balance",
+];
 const UNAUTHORIZED: &[&str] = &["not logged in", "/login", "auth_error", "invalid api key", "no model configured"];
 /// A number is a status only after one of these.
 const BEFORE_STATUS: &[&str] = &["http", "status", "code", "error"];
@@ -44,6 +52,7 @@ mod tests {
             ("Not logged in · Please run /login", Unauthorized),
             ("provider.api_error: 400 no such model", Permanent),
             ("HTTP 503: busy", Passing),
+            ("OSError: Disk quota exceeded", Passing),
             ("gave up after 429 seconds at line 404", Passing),
         ] {
             assert_eq!(failure(None, message.into()).class, class, "{message}");
