@@ -7,7 +7,7 @@ use super::*;
 
 pub struct Rig {
     pub model: Model,
-    pub home: Home,
+    home: Home,
     kind: &'static str,
 }
 
@@ -28,7 +28,7 @@ impl Rig {
     }
 }
 
-async fn answers_and_resumes(rig: Rig) {
+async fn takes_the_job_as_text_and_resumes_if_it_can(rig: Rig) {
     let mut bench = rig.bench("");
     rig.home.write("private.txt", "PRIVATE");
     let private = rig.home.path().join("private.txt");
@@ -62,48 +62,17 @@ async fn answers_and_resumes(rig: Rig) {
     assert_eq!(rig.model.requests().pop().unwrap().said, "");
 }
 
-async fn classes_model_errors(rig: Rig) {
-    for (status, class) in [(500, Passing), (429, Wait(None)), (401, Unauthorized)] {
-        rig.model.always(Reply::error(status));
-        rig.bench("").fails(class, "").await;
-    }
-}
-
-async fn writes_only_when_allowed_and_ends_on_cancel(rig: Rig) {
-    let narrow = rig.bench("");
-    let shell = match rig.kind {
-        "codex" => Reply::shell("touch made"),
-        "hermes-cli" => Reply::tool("terminal", serde_json::json!({"command": "touch made"})),
-        _ => Reply::tool("Bash", serde_json::json!({"command": "touch made"})),
-    };
-    rig.model.script([shell]);
-    narrow.run().await.unwrap();
-    assert!(!narrow.file("made").exists());
-
-    let wide = rig.bench("access = 'full'");
-    rig.model.script([Reply::shell("echo $$ >pid; sleep 100")]);
-    let running = wide.start();
-    let shell = wide.pid("pid").await;
-    running.stop(Stop::Cancel).await;
-    assert!(!is_alive(shell));
-}
-
 macro_rules! real_programs {
-    ($($module:ident: $kind:literal),*) => {$(
-        mod $module {
-            real_programs!($kind, answers_and_resumes, classes_model_errors, writes_only_when_allowed_and_ends_on_cancel);
-        }
-    )*};
-    ($kind:literal, $($case:ident),*) => {$(
+    ($($name:ident: $kind:literal),*) => {$(
         #[tokio::test]
         #[ignore = "needs the agent CLIs and Hermes Agent"]
-        async fn $case() {
-            super::$case(super::Rig::new($kind)).await;
+        async fn $name() {
+            takes_the_job_as_text_and_resumes_if_it_can(Rig::new($kind)).await;
         }
     )*};
 }
 
-real_programs!(claude: "claude", codex: "codex", kimi: "kimi", hermes: "hermes-cli");
+real_programs!(real_claude: "claude", real_codex: "codex", real_kimi: "kimi", real_hermes: "hermes-cli");
 
 #[tokio::test]
 #[ignore = "needs the agent CLIs"]
@@ -133,7 +102,7 @@ async fn a_denial_in_the_hermes_cli_is_a_notice_and_not_part_of_the_answer() {
 }
 
 /// A program that notes its arguments, prints these lines and exits 0.
-pub fn stand_in(kind: &str, lines: &str) -> Bench {
+fn stand_in(kind: &str, lines: &str) -> Bench {
     let bench = Bench::new(&format!("kind = '{kind}'\ncommand = ['sh', '-c', 'echo \"$@\" >args; cat lines', 'sh']"));
     std::fs::write(bench.file("lines"), lines).unwrap();
     bench

@@ -5,7 +5,7 @@ use FailureClass::{Passing, Permanent};
 
 use super::*;
 
-pub fn shell(script: &str, more_keys: &str) -> Bench {
+fn shell(script: &str, more_keys: &str) -> Bench {
     Bench::new(&format!("kind = 'command'\ncommand = ['sh', '-c', '''{script}''']\n{more_keys}"))
 }
 

@@ -10,30 +10,30 @@ use super::*;
 
 const DANGEROUS: &str = "rm -rf ./no-such-folder";
 
-pub fn options(multiplex: bool) -> Options {
+fn options(multiplex: bool) -> Options {
     Options { key: SECRET.into(), multiplex, approval_timeout: Duration::from_secs(60) }
 }
 
-pub struct Rig {
-    pub model: Model,
+struct Rig {
+    model: Model,
     url: String,
 }
 
 impl Rig {
-    pub fn fake(version: Version, options: Options) -> (Self, Fake) {
+    fn fake(version: Version, options: Options) -> (Self, Fake) {
         let model = Model::start();
         let fake = Fake::start(&model, version, options);
         (Self { model, url: fake.url() }, fake)
     }
 
-    pub async fn real(options: Options) -> (Self, real::Gateway) {
+    async fn real(options: Options) -> (Self, real::Gateway) {
         let model = Model::start();
         let gateway = real::Gateway::start(&model, options).await;
         (Self { model, url: gateway.url() }, gateway)
     }
 
     /// For a run that the gateway has not seen.
-    pub fn bench(&self, more_keys: &str) -> Bench {
+    fn bench(&self, more_keys: &str) -> Bench {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let keys = format!("kind = 'hermes'\nbase_url = '{}/v1'\napi_key_env = '{SECRET_ENV}'\n{more_keys}", self.url);
         let mut bench = Bench::new(&keys);

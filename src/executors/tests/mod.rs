@@ -2,7 +2,6 @@
 
 mod clis;
 mod command;
-mod field_report;
 mod hermes;
 mod hermes_kanban;
 mod openai;

@@ -3,7 +3,7 @@ use kanbridge_fakes::model::{Gate, Model, Reply};
 
 use super::*;
 
-pub fn openai(more_keys: &str) -> (Model, Bench) {
+fn openai(more_keys: &str) -> (Model, Bench) {
     let model = Model::start();
     let bench = Bench::new(&format!("kind = 'openai'\nbase_url = '{}'\n{more_keys}", model.url()));
     (model, bench)

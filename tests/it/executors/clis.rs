@@ -1,0 +1,102 @@
+//! The real agent CLIs, each in an empty home folder, against the stub model.
+
+use std::path::Path;
+
+use kanbridge_fakes::model::{ANSWER, Home, Model, Reply};
+use serde_json::json;
+
+use super::{assert_failed_saying, on_program};
+use crate::support::{Project, wait};
+
+fn set_up(kind: &str, more_keys: &str) -> (Model, Home, Project) {
+    let model = Model::start();
+    let home = Home::new(&model, if kind == "hermes-cli" { "hermes" } else { "agent-clis" });
+    let project = on_program(kind, &home, more_keys);
+    (model, home, project)
+}
+
+fn answers_and_rework_resumes_the_conversation(kind: &str) {
+    let (model, _home, project) = set_up(kind, "");
+    let touch = format!("touch '{}'", project.path("made").display());
+    let shell = match kind {
+        "codex" => Reply::shell(touch),
+        "hermes-cli" => Reply::tool("terminal", json!({"command": touch})),
+        _ => Reply::tool("Bash", json!({"command": touch})),
+    };
+    model.script([shell, Reply::text("the first answer"), Reply::text("the second answer")]);
+    project.ok(&["check"]);
+    project.run_until_idle();
+    assert!(!project.path("made").exists(), "by default an agent can change nothing");
+
+    project.drag("Tides", Some("Review"));
+    project.run_until_idle();
+    assert_eq!(project.column_of("Tides").unwrap(), "Done");
+    assert_eq!(project.results_of("Tides"), ["the first answer", "the second answer"]);
+    let [first, _, rework] = &model.requests()[..] else { panic!("the model was asked {} times", model.count()) };
+    assert!(first.system.contains("Editor") && first.prompt.contains("Tides") && first.said.is_empty());
+    assert!(rework.said.contains("the first answer"), "{}", rework.said);
+    let usage = &project.json(&["status"])["usage"][0];
+    let tokens = if matches!(kind, "claude" | "codex") { json!([33, 21]) } else { json!([null, null]) };
+    assert_eq!(json!([usage["input_tokens"], usage["output_tokens"]]), tokens);
+}
+
+fn a_model_error_fails_the_card_and_a_rate_limit_or_refused_key_only_pauses(kind: &str) {
+    let (model, _home, project) = set_up(kind, "");
+    project.configure("retry = { max_attempts = 1, base = '1h', max = '1h' }");
+    model.always(Reply::error(500));
+    let _daemon = project.start();
+    project.wait_for_column("Tides", "Failed");
+    // Codex has words of its own for a 500.
+    assert_failed_saying(&project, if kind == "codex" { "high demand" } else { "stub 500" });
+
+    model.always(Reply::error(429));
+    project.drag("Tides", Some("Review"));
+    for (status, next) in [("429", Reply::error(401)), ("401", Reply::text(ANSWER))] {
+        wait(&format!("the executor is paused by a {status}"), || {
+            let paused = &project.json(&["status"])["paused_executors"][0];
+            paused["reason"].as_str().is_some_and(|reason| reason.contains(status))
+        });
+        assert_eq!(project.column_of("Tides").unwrap(), "Review");
+        model.always(next);
+        project.ok(&["resume"]);
+    }
+    project.wait_for_column("Tides", "Done");
+    assert_eq!(project.results_of("Tides"), [ANSWER]);
+}
+
+fn a_cancel_ends_the_agents_shell(kind: &str) {
+    let (model, _home, project) = set_up(kind, "access = 'full'");
+    model.script([Reply::shell(format!("echo $$ >'{}'; sleep 600", project.path("pid").display()))]);
+    let daemon = project.start();
+    wait("the shell is at work", || project.read("pid").ends_with('\n'));
+    let stat = Path::new("/proc").join(project.read("pid").trim()).join("stat");
+    let is_alive = || std::fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z "));
+    assert!(is_alive());
+    project.ok(&["cancel", "Tides"]);
+    wait("the shell has ended", || !is_alive());
+    daemon.stop();
+    assert_eq!(project.standing("Tides").0, "cancelled");
+    assert_eq!((project.column_of("Tides").unwrap().as_str(), project.results_of("Tides").len()), ("Review", 0));
+}
+
+macro_rules! real_programs {
+    ($($module:ident: $kind:literal),*) => {$(
+        mod $module {
+            real_programs!(
+                $kind,
+                answers_and_rework_resumes_the_conversation,
+                a_model_error_fails_the_card_and_a_rate_limit_or_refused_key_only_pauses,
+                a_cancel_ends_the_agents_shell
+            );
+        }
+    )*};
+    ($kind:literal, $($case:ident),*) => {$(
+        #[test]
+        #[ignore = "needs the agent CLIs and Hermes Agent"]
+        fn $case() {
+            super::$case($kind);
+        }
+    )*};
+}
+
+real_programs!(claude: "claude", codex: "codex", kimi: "kimi", hermes: "hermes-cli");
