@@ -1,1 +1,0 @@
-//! Executors through the real binary.

@@ -1,0 +1,108 @@
+//! The daemon in a person's own work tree.
+
+use kanbridge_fakes::markdown;
+use kanbridge_fakes::model::Model;
+
+use super::{assert_finished_once, commit_card, git, repository};
+use crate::support::{Daemon, Project, wait};
+
+/// Until the card is done and the daemon has let go of git's index.
+fn wait_until_committed(project: &Project, title: &str) {
+    project.wait_for_column(title, "Done");
+    project.wait_for_state(title, "done");
+    wait("everything is committed", || {
+        git(project, &["--no-optional-locks", "status", "--porcelain"]).is_empty()
+            && !project.path(".git/index.lock").exists()
+    });
+}
+
+#[test]
+fn each_stage_is_a_commit_that_leaves_the_persons_other_work_alone() {
+    let model = Model::start();
+    let project = repository(&model, "git_commit = true");
+    project.write("notes.txt", "staged");
+    git(&project, &["add", "notes.txt"]);
+    project.write("notes.txt", "unstaged");
+    project.write("untracked.txt", "mine");
+    project.add_card("Analysis", "Tides");
+    project.run_until_idle();
+
+    assert_finished_once(&project, &model, &["Tides"]);
+    assert_eq!(git(&project, &["status", "--porcelain"]), "AM notes.txt\n?? untracked.txt");
+    assert_eq!(
+        (git(&project, &["show", ":notes.txt"]), project.read("notes.txt")),
+        ("staged".into(), "unstaged".into())
+    );
+    let commits = [
+        "owner / Start a blog",
+        "kanbridge / kanbridge: Take up \"Tides\"",
+        "kanbridge / kanbridge: Move \"Tides\" to Draft with TrendAnalyst's result",
+        "kanbridge / kanbridge: Move \"Tides\" to Review with Writer's result",
+        "kanbridge / kanbridge: Move \"Tides\" to Done with Editor's result",
+    ];
+    assert_eq!(git(&project, &["log", "--reverse", "--format=%an / %s"]), commits.join("\n"));
+}
+
+#[test]
+fn a_result_waits_in_plain_sight_for_the_end_of_a_merge() {
+    let model = Model::start();
+    let (project, gate) = (repository(&model, "git_commit = true"), model.hold_next());
+    commit_card(&project, "Tides");
+    for (switch, text) in [(&["switch", "--create", "other"][..], "theirs"), (&["switch", "main"], "ours")] {
+        git(&project, switch);
+        project.write("notes.txt", text);
+        git(&project, &["add", "notes.txt"]);
+        git(&project, &["commit", "--message", text]);
+    }
+    let _daemon = project.start();
+    wait("the agent is at work", || gate.waiting() == 1);
+    markdown::git(project.as_ref(), &["merge", "other"]).unwrap_err();
+    let before = git(&project, &["rev-parse", "HEAD"]);
+    gate.open();
+    assert!(project.wait_for_state("Tides", "waiting").contains("merge"));
+    assert_eq!((git(&project, &["rev-parse", "HEAD"]), project.results_of("Tides").len()), (before, 0));
+    git(&project, &["merge", "--abort"]);
+    wait_until_committed(&project, "Tides");
+    assert_finished_once(&project, &model, &["Tides"]);
+}
+
+/// The last three commits are the stages, and the one before them gave the card its id.
+fn finished(model: &Model) -> (Project, Daemon) {
+    let project = repository(model, "git_commit = true");
+    commit_card(&project, "Tides");
+    let daemon = project.start();
+    wait_until_committed(&project, "Tides");
+    (project, daemon)
+}
+
+#[test]
+fn a_revert_or_a_branch_switch_pays_for_nothing_again() {
+    let model = Model::start();
+    let (project, daemon) = finished(&model);
+    git(&project, &["branch", "unnamed", "HEAD~4"]);
+    git(&project, &["branch", "midway", "HEAD~2"]);
+    for step in [&["revert", "--no-edit", "HEAD"][..], &["switch", "unnamed"], &["switch", "main"]] {
+        git(&project, step);
+        wait_until_committed(&project, "Tides");
+        assert_finished_once(&project, &model, &["Tides"]);
+    }
+    daemon.stop();
+    git(&project, &["switch", "midway"]);
+    project.run_until_idle();
+    assert_finished_once(&project, &model, &["Tides"]);
+}
+
+#[test]
+fn nor_does_a_visit_to_a_branch_that_lacks_the_card() {
+    let model = Model::start();
+    let (project, _daemon) = finished(&model);
+    git(&project, &["branch", "without", "HEAD~5"]);
+    git(&project, &["branch", "unstarted", "HEAD~3"]);
+    for branch in ["main", "unstarted"] {
+        git(&project, &["switch", "without"]);
+        project.wait_for_state("Tides", "");
+        git(&project, &["switch", branch]);
+        wait_until_committed(&project, "Tides");
+        assert_finished_once(&project, &model, &["Tides"]);
+    }
+}
