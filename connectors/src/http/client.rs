@@ -269,7 +269,8 @@ impl<V: Vendor> Http<V> {
             return Some(self.wait(answer.retry_after().or(pause).unwrap_or(BLIND_WAIT)));
         }
         let (class, remedy) = match status.as_u16() {
-            504 if request.purpose == Purpose::Write => (ErrorClass::Unanswered, ""),
+            // A gateway gave up, and the vendor behind it may still be at work.
+            502 | 504 | 520 | 524 if request.purpose == Purpose::Write => (ErrorClass::Unanswered, ""),
             408 | 409 | 425 | 449 | 500.. => (ErrorClass::Passing, ""),
             300..=399 => (ErrorClass::Board, "; redirects are not followed, so check url and api_url"),
             401 if !request.anonymous => (ErrorClass::Board, "; check that the token is right and has not expired"),

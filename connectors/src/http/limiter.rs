@@ -19,7 +19,11 @@ pub(super) const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// No header stops a board for longer than this without another try.
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
-/// A request waits for all in the lanes above its own. Within a lane, first come is first served.
+/// The first of a lane lets about this many requests go by, and then queues with the writes. Otherwise a backlog that
+/// fills the limit would keep polls, and so people's moves, waiting until it ends.
+const MOST_PASSED_OVER: u64 = 10;
+
+/// A request waits for those in the lanes above its own. Within a lane, first come is first served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Write,
@@ -38,6 +42,7 @@ struct State {
     rate: Rate,
     bucket: Bucket,
     paused_until: Instant,
+    turns_given: u64,
 }
 
 type Bucket = RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>;
@@ -58,7 +63,8 @@ static SHARED: Mutex<BTreeMap<String, Arc<Limiter>>> = Mutex::new(BTreeMap::new(
 impl Limiter {
     pub fn new(rate: Rate) -> Self {
         let bucket = Bucket::direct_with_clock(rate.quota(), TokioClock);
-        Self { lanes: Default::default(), state: Mutex::new(State { rate, bucket, paused_until: Instant::now() }) }
+        let state = State { rate, bucket, paused_until: Instant::now(), turns_given: 0 };
+        Self { lanes: Default::default(), state: Mutex::new(state) }
     }
 
     /// The process's one limiter for this key, from now on at this rate.
@@ -70,11 +76,16 @@ impl Limiter {
 
     /// Waits until a request may go. Fails with the time left if a long pause is on.
     pub async fn turn(&self, lane: Lane) -> Result<(), Duration> {
-        let (above, own) = self.lanes.split_at(lane as usize);
-        let _head_of_lane = own[0].lock().await;
+        let (mut above, own) = self.lanes.split_at(lane as usize);
+        let mut heads = vec![own[0].lock().await];
+        let overdue = lock(&self.state).turns_given + MOST_PASSED_OVER;
         loop {
+            if !above.is_empty() && lock(&self.state).turns_given >= overdue {
+                heads.push(above[0].lock().await);
+                above = &[];
+            }
             let wait = {
-                let state = lock(&self.state);
+                let mut state = lock(&self.state);
                 let paused = state.paused_until.saturating_duration_since(Instant::now());
                 if paused > SHORT_WAIT {
                     return Err(paused);
@@ -84,7 +95,10 @@ impl Limiter {
                     state.rate.quota().replenish_interval() / 4
                 } else {
                     match state.bucket.check() {
-                        Ok(()) => return Ok(()),
+                        Ok(()) => {
+                            state.turns_given += 1;
+                            return Ok(());
+                        }
                         Err(not_yet) => not_yet.wait_time_from(TokioClock.now()),
                     }
                 }

@@ -17,7 +17,7 @@
 //! | What happened | A read | A write |
 //! |---|---|---|
 //! | No connection | tried three times, then `Passing` | `Passing` |
-//! | Connection lost, or 504 | tried three times, then `Passing` | `Unanswered` |
+//! | Connection lost, or a gateway's 502, 504, 520 or 524 | tried three times, then `Passing` | `Unanswered` |
 //! | Timeout | `Passing` | `Unanswered` |
 //! | 408, 409, 425, 449, other 5xx | tried three times, then `Passing` | `Passing` |
 //! | 429 | pauses the token; sent again if the wait is short, else `Wait` | the same |
