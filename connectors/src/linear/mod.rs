@@ -80,6 +80,8 @@ struct Linear {
     making_label: tokio::sync::Mutex<()>,
     /// `None` for a card that was read as gone.
     reads: Recent<CardId, Option<LastRead>>,
+    /// The `updatedAt` that each move and mark of ours gave an issue. Their deliveries are not worth a read.
+    our_versions: Recent<(CardId, Timestamp), ()>,
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
@@ -131,6 +133,7 @@ impl Linear {
             schema: Mutex::default(),
             making_label: tokio::sync::Mutex::default(),
             reads: Recent::default(),
+            our_versions: Recent::default(),
         })
     }
 }

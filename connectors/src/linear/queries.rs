@@ -200,12 +200,16 @@ pub const UPLOAD: &str = "mutation Upload($type: String!, $name: String!, $size:
 pub const ATTACH: &str =
     "mutation Attach($input: AttachmentCreateInput!) { outcome: attachmentCreate(input: $input) { success } }";
 
-pub const MOVE: &str = "mutation Move($id: String!, $input: IssueUpdateInput!) { outcome: issueUpdate(id: $id, input: $input) { success } }";
+pub const MOVE: &str =
+    "mutation Move($id: String!, $input: IssueUpdateInput!) { outcome: issueUpdate(id: $id, input: $input)
+    { success made: issue { updatedAt } } }";
 
-pub const MARK: &str =
-    "mutation Mark($id: String!, $label: String!) { outcome: issueAddLabel(id: $id, labelId: $label) { success } }";
+pub const MARK: &str = "mutation Mark($id: String!, $label: String!) { outcome: issueAddLabel(id: $id, labelId: $label)
+    { success made: issue { updatedAt } } }";
 
-pub const UNMARK: &str = "mutation Unmark($id: String!, $label: String!) { outcome: issueRemoveLabel(id: $id, labelId: $label) { success } }";
+pub const UNMARK: &str =
+    "mutation Unmark($id: String!, $label: String!) { outcome: issueRemoveLabel(id: $id, labelId: $label)
+    { success made: issue { updatedAt } } }";
 
 pub const ADD_LABEL: &str =
     "mutation AddLabel($input: IssueLabelCreateInput!) { outcome: issueLabelCreate(input: $input) { success } }";

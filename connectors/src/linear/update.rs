@@ -7,7 +7,7 @@ use serde_json::json;
 use super::client::Call;
 use super::read::LastRead;
 use super::schema::{Assignee, Extent, Schema, is_working_label};
-use super::wire::{Entry, Moves, OfIssue, Span};
+use super::wire::{Entry, Moves, OfIssue, Span, Updated};
 use super::{AssigneeSource, Linear, WORKING_LABEL, queries};
 use crate::{CardId, Error, ErrorClass, Landed, Move, Result};
 
@@ -38,8 +38,7 @@ impl Linear {
         if update == Update::default() {
             return Ok(());
         }
-        let call = Call::new(queries::MOVE, json!({ "id": id, "input": update })).about(id);
-        match self.client.change(call).await {
+        match self.change_issue(id, Call::new(queries::MOVE, json!({ "id": id, "input": update }))).await {
             // A label that was taken off or deleted meanwhile fails the whole update.
             Err(error) if error.class == ErrorClass::Permanent => {
                 let (schema, read) = (self.load_schema(Extent::Whole).await?, self.read_for_move(id).await?);
@@ -48,6 +47,13 @@ impl Linear {
             }
             outcome => outcome,
         }
+    }
+
+    async fn change_issue<'a>(&self, id: &'a CardId, call: Call<'a>) -> Result<()> {
+        if let Some(Updated { updated_at }) = self.client.mutate(call.about(id)).await? {
+            self.our_versions.insert((id.clone(), updated_at), ());
+        }
+        Ok(())
     }
 
     async fn read_for_move(&self, id: &CardId) -> Result<LastRead> {
@@ -127,7 +133,7 @@ impl Linear {
     pub(super) async fn set_mark(&self, id: &CardId, working: bool) -> Result<()> {
         let send = async |label: &str| {
             let query = if working { queries::MARK } else { queries::UNMARK };
-            self.client.change(Call::new(query, json!({ "id": id, "label": label })).about(id)).await
+            self.change_issue(id, Call::new(query, json!({ "id": id, "label": label }))).await
         };
         if let Some((schema, read)) = self.cached_schema().zip(self.reads.get(id).flatten())
             && let Some(label) = schema.label(WORKING_LABEL, &read.team)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -28,6 +29,7 @@ struct Sent {
 struct Event {
     #[serde(rename = "type")]
     kind: String,
+    actor: Option<Actor>,
     data: Subject,
     updated_from: Option<BTreeMap<String, IgnoredAny>>,
 }
@@ -38,6 +40,12 @@ struct Subject {
     id: CardId,
     team_id: Option<String>,
     project_id: Option<String>,
+    updated_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct Actor {
+    id: Option<String>,
 }
 
 impl Linear {
@@ -52,12 +60,20 @@ impl Linear {
         {
             return Verdict::Unauthorized;
         }
-        let event = serde_json::from_slice(delivery.body).ok().filter(|event| self.concerns_us(event));
+        let event =
+            serde_json::from_slice(delivery.body).ok().filter(|event| self.concerns_us(event) && !self.is_ours(event));
         Verdict::Hints(event.map(|event| event.data.id).into_iter().collect())
     }
 
+    /// The actor alone does not tell, since a personal key acts as its owner.
+    fn is_ours(&self, Event { actor, data, .. }: &Event) -> bool {
+        let actor = actor.as_ref().and_then(|actor| actor.id.as_ref());
+        self.cached_schema().is_some_and(|schema| actor == Some(&schema.viewer.id))
+            && data.updated_at.is_some_and(|at| self.our_versions.holds(&(data.id.clone(), at), &()))
+    }
+
     /// A webhook covers a whole team or workspace, and each read counts against the rate limit.
-    fn concerns_us(&self, Event { kind, data, updated_from }: &Event) -> bool {
+    fn concerns_us(&self, Event { kind, data, updated_from, .. }: &Event) -> bool {
         let changed = |keys: &[&str]| updated_from.iter().flat_map(BTreeMap::keys).any(|key| keys.contains(&&**key));
         let elsewhere = (self.cached_schema().zip(data.team_id.as_ref()))
             .is_some_and(|(schema, team)| !schema.holds(team, data.project_id.as_deref()));

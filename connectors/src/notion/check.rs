@@ -156,7 +156,7 @@ impl Notion {
         let address = self.webhook_url.as_deref().unwrap_or("this board's webhook address (set server.public_url)");
         Some(match self.secrets.get(name) {
             Ok(_) => {
-                Finding::new(Level::Ok, format!("webhooks are taken at {address}; in Notion they are made by hand"))
+                Finding::new(Level::Ok, format!("the webhook secret is set; in Notion, subscribe to {address} by hand"))
             }
             Err(error) => Finding::new(
                 Level::Warning,

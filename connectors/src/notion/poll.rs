@@ -44,7 +44,8 @@ impl Notion {
         let since = polled.and_then(|polled| polled.checked_sub(OVERLAP).ok());
         let sweep = request.sweep || since.is_none();
         let stale = self.schema_changed.swap(false, Ordering::Relaxed);
-        let schema = if sweep || stale { self.load_schema().await? } else { self.schema().await? };
+        let schema = if sweep || stale { self.load_schema().await } else { self.schema().await };
+        let schema = schema.inspect_err(|_| self.schema_changed.store(true, Ordering::Relaxed))?;
 
         let edited = |since| json!({ "timestamp": "last_edited_time", "last_edited_time": { "on_or_after": since } });
         let mut any_of = Vec::from_iter(since.map(edited));

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::Notion;
 use super::url::Id;
-use super::wire::Parent;
-use crate::hosted::{hmac_sha256_hex, same_secret};
+use super::wire::{Parent, Reference};
+use crate::hosted::{hmac_sha256_hex, lock, same_secret};
 use crate::{Delivery, SecretError, Verdict};
 
 const SIGNATURE: &str = "x-notion-signature";
@@ -26,6 +26,8 @@ struct Body {
     #[serde(rename = "type")]
     kind: Option<String>,
     entity: Option<Subject>,
+    #[serde(default)]
+    authors: Vec<Reference>,
     #[serde(default)]
     data: Subject,
 }
@@ -58,7 +60,7 @@ impl Notion {
         serde_json::from_slice(delivery.body).map_or(Verdict::Poll, |body| self.hints(body))
     }
 
-    fn hints(&self, Body { kind, entity, data }: Body) -> Verdict {
+    fn hints(&self, Body { kind, entity, authors, data }: Body) -> Verdict {
         // A connection's one webhook tells of everything that is shared with it.
         let ours = self.origin.get().map(|origin| &origin.source);
         let elsewhere = data.parent.data_source_id.as_ref().zip(ours).is_some_and(|(theirs, ours)| theirs != ours);
@@ -66,6 +68,7 @@ impl Notion {
         let hint = || page.as_ref().map_or(Verdict::Poll, |page| Verdict::Hints(vec![page.into()]));
         match kind.as_deref() {
             Some("page.moved") => hint(),
+            Some("page.properties_updated") if self.is_only_us(&authors) => Verdict::Hints(Vec::new()),
             None | Some("page.created" | "page.properties_updated" | "page.deleted" | "page.undeleted")
                 if !elsewhere =>
             {
@@ -78,6 +81,14 @@ impl Notion {
             // No comment and no edit of the body starts a run, whoever made it.
             _ => Verdict::Hints(Vec::new()),
         }
+    }
+
+    /// Each mark and move of ours would otherwise cost a read. A merged event may name a person too, and a personal
+    /// token's author is a person.
+    fn is_only_us(&self, authors: &[Reference]) -> bool {
+        let schema = lock(&self.schema);
+        let bot = schema.as_ref().map(|schema| &schema.me).filter(|me| me.bot.is_some());
+        matches!((authors, bot), ([author], Some(bot)) if author.id == bot.id)
     }
 }
 

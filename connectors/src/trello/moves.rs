@@ -59,6 +59,7 @@ impl Trello {
         if list != change.to.as_str() {
             let body = json!({ "idList": change.to, "pos": "bottom" });
             self.client.send(self.client.change(Method::PUT, ["cards", id.as_str()]).about(id).json(&body)).await?;
+            self.progress.moved_to.insert(id.clone(), change.to.to_string());
         }
         if let Some(assignee) = &handover.add {
             self.add(id, assignee).await?;

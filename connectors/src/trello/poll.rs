@@ -38,6 +38,8 @@ pub(super) struct Progress {
     pub logged: Recent<CardId, Moment>,
     /// The newest action of each card that a read has covered.
     pub covered: Recent<CardId, Moment>,
+    /// The list that we have moved a card to since its last read.
+    pub moved_to: Recent<CardId, String>,
     /// The actions on lists that a snapshot has followed.
     list_actions: Recent<String, ()>,
     last_snapshot: Mutex<Option<Instant>>,
@@ -102,7 +104,10 @@ impl Trello {
             let Some(card) = action.data.card.as_ref().map(|card| CardId::from(card.id.as_str())) else { continue };
             let lists = [&action.data.list, &action.data.list_before, &action.data.list_after];
             let matters = lists.iter().all(|list| list.is_none()) || lists.into_iter().flatten().any(is_watched);
-            if !matters || self.progress.covered.get(&card) >= Some(action.moment()) {
+            // The token may be a person's, but to bring the card here they must first take it away, which is a hint.
+            let is_our_move = action.id_member_creator == schema.me.id
+                && action.arrival_list().is_some_and(|list| self.progress.moved_to.holds(&card, &list.to_owned()));
+            if !matters || is_our_move || self.progress.covered.get(&card) >= Some(action.moment()) {
                 continue;
             }
             self.progress.logged.insert(card.clone(), action.moment());

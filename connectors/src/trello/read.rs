@@ -58,6 +58,7 @@ impl Trello {
     }
 
     pub(super) async fn read_card(&self, id: &CardId) -> Result<Option<Card>> {
+        self.progress.moved_to.remove(id);
         let logged = self.progress.logged.get(id);
         let fetched = self.fetch(id).await?;
         let history = fetched.iter().flat_map(|(_, row)| &row.actions).filter(|action| action.changes_place());

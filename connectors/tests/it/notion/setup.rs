@@ -160,3 +160,18 @@ async fn comments_and_results_hint_at_nothing_but_a_deletion_does() {
     let verdicts: Vec<_> = rig.fake.control().withheld().iter().map(|delivery| judge(&rig, delivery)).collect();
     assert_eq!(verdicts, [vec![], vec![], vec![card.as_str().into()]].map(Verdict::Hints));
 }
+
+#[tokio::test]
+async fn our_own_move_is_no_hint_unless_it_could_be_a_persons() {
+    for personal_token in [false, true] {
+        let fake = Fake::start();
+        fake.rules(|rules| rules.personal_token = personal_token);
+        let rig = Rig::start(fake).await;
+        let card = rig.add("Tides");
+        rig.fake.control().deliveries(Deliveries::Withheld);
+        rig.fake.subscribe(HOOK);
+        rig.send(&card, &[rig.move_to(&rig.read(&card).await, "Done", None)]).await;
+        let verdict = judge(&rig, &rig.fake.control().withheld()[0]);
+        assert_eq!(verdict, Verdict::Hints(Vec::from_iter(personal_token.then(|| card.as_str().into()))));
+    }
+}

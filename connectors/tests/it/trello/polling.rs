@@ -115,3 +115,14 @@ async fn a_429_without_retry_after_waits_for_the_window() {
     let class = rig.try_poll(false).await.unwrap_err().class;
     assert_eq!(class, ErrorClass::Wait(std::time::Duration::from_secs(7)));
 }
+
+#[tokio::test]
+async fn our_move_is_no_hint_but_a_drag_by_the_tokens_owner_is() {
+    let mut rig = start().await;
+    let card = rig.add("Tides");
+    rig.send(&card, &[rig.move_to(&rig.read(&card).await, "Review", None)]).await;
+    assert_eq!(rig.poll().await, []);
+    rig.fake.move_card(BRIDGE, &card, "Ideas");
+    rig.fake.move_card(BRIDGE, &card, "Review");
+    assert_eq!(changed(&rig.poll().await), [&card]);
+}

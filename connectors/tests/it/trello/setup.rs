@@ -154,3 +154,12 @@ async fn only_a_change_of_place_by_someone_else_is_a_hint() {
     rig.send(&id, &[rig.move_to(&rig.read(&id).await, "Review", Some("Editor"))]).await;
     assert_eq!(verdicts(), []);
 }
+
+#[tokio::test]
+#[ignore = "needs the vendors' specs in KANBRIDGE_SPECS"]
+#[should_panic(expected = "POST /1/labels: query:colour is not in the spec")]
+async fn a_request_that_breaks_the_spec_fails_its_test() {
+    let fake = Fake::start();
+    let url = format!("{}/1/labels", fake.api_url());
+    kanbridge_fakes::kit::Delivery::new(&url, &[], r#"{"name":"Tides","colour":"blue"}"#).send().await;
+}
