@@ -2,6 +2,7 @@
 
 mod executors;
 mod git;
+mod hosted;
 mod queue;
 mod setup;
 mod support;

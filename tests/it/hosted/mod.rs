@@ -1,0 +1,88 @@
+//! The real binary on each hosted board. A board joins with `hosted_board!` and a place in `every_hosted_board`.
+
+mod crashes;
+mod notion_only;
+mod on_the_card;
+mod people;
+mod pipeline;
+mod requests;
+mod setup;
+mod site;
+mod together;
+
+use kanbridge_fakes::kit::*;
+use kanbridge_fakes::{linear, notion, trello};
+
+use self::site::*;
+
+macro_rules! cases {
+    ($fake:expr; $($module:ident::$case:ident,)*) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+        async fn $case() {
+            $module::$case(Site::new($fake)).await;
+        }
+    )*};
+}
+
+macro_rules! hosted_board {
+    ($name:ident, $fake:expr $(, $module:ident::$case:ident)*) => {
+        mod $name {
+            use super::*;
+
+            cases! { $fake;
+                pipeline::polling_alone_takes_cards_through_three_agents,
+                pipeline::repeated_deliveries_run_each_stage_once,
+                pipeline::late_and_missing_deliveries_change_nothing,
+                pipeline::only_a_signed_delivery_of_a_bounded_size_is_taken,
+                crashes::an_acknowledged_delivery_outlives_a_kill,
+                crashes::a_run_cut_off_by_a_kill_is_repeated_under_its_key,
+                crashes::a_kill_at_any_write_costs_no_run_and_doubles_nothing,
+                crashes::writes_that_are_saved_then_refused_land_once,
+                on_the_card::the_mark_shows_during_a_run_unless_it_is_off,
+                on_the_card::a_long_draft_reaches_the_card_and_the_next_agent_whole,
+                on_the_card::a_failed_run_leaves_its_reason_and_no_mark,
+                people::comment_and_drag_back_is_rework,
+                people::a_deleted_card_has_its_run_cancelled,
+                people::a_card_taken_away_during_its_run_stays_where_it_was_put,
+                people::allow_users_limits_whose_moves_and_comments_count,
+                setup::a_pasted_url_and_check_fix_lead_to_a_finished_card,
+                setup::a_dead_token_shows_in_status_and_nowhere_else,
+                requests::an_idle_poll_is_one_request,
+                requests::a_stage_keeps_to_its_budget,
+                requests::a_handover_takes_at_most_two_more_requests,
+                requests::a_backlog_draws_no_429,
+                $($module::$case,)*
+            }
+        }
+    };
+}
+
+hosted_board!(on_notion, notion::Fake::start());
+hosted_board!(on_trello, trello::Fake::start(), setup::check_fix_registers_the_webhook);
+hosted_board!(on_linear, linear::Fake::start());
+
+/// Set-ups that take other paths through their connector.
+mod on_trello_with_labels {
+    use super::*;
+
+    cases! { trello::Fake::with_labels();
+        pipeline::repeated_deliveries_run_each_stage_once,
+        crashes::writes_that_are_saved_then_refused_land_once,
+    }
+}
+
+mod on_notion_with_fields {
+    use super::*;
+
+    cases! { notion::Fake::of(notion::Layout::Chinese);
+        people::comment_and_drag_back_is_rework,
+    }
+}
+
+fn every_hosted_board() -> [(&'static str, Box<dyn Hosted>); 3] {
+    [
+        ("notion", Box::new(notion::Fake::start())),
+        ("trello", Box::new(trello::Fake::start())),
+        ("linear", Box::new(linear::Fake::start())),
+    ]
+}

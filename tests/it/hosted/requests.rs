@@ -1,0 +1,112 @@
+//! Requests, counted on the fakes.
+
+use std::time::Duration;
+
+use super::*;
+
+fn paths(log: &[Logged]) -> Vec<String> {
+    log.iter().map(|entry| format!("{:?} {} {}", entry.kind, entry.request.method, entry.request.path)).collect()
+}
+
+async fn only_polls_are_left(control: &Control) {
+    let before = control.count(Kind::ALL);
+    let are_polls = |last: &[Logged; 3]| last.iter().all(|entry| entry.kind == Kind::Poll);
+    eventually("only polls are left", || control.log()[before..].last_chunk().is_some_and(are_polls)).await;
+}
+
+pub async fn an_idle_poll_is_one_request(mut site: Site) {
+    (0..150).for_each(|n| drop(site.fake.add_card(OWNER, COLUMNS[n % 6], "Nobody's", "")));
+    site.start().await;
+    let control = site.control();
+    only_polls_are_left(&control).await;
+    control.clear_log();
+    eventually("five more requests are in", || control.count(Kind::ALL) >= 5).await;
+    // Each poll waits `poll` after the last has ended, and no load can make that wait shorter.
+    let log = control.log();
+    let is_a_poll_of_its_own = |pair: &[Logged]| pair[1].kind == Kind::Poll && pair[1].at - pair[0].at >= POLL_GAP;
+    assert!(log.windows(2).all(is_a_poll_of_its_own), "{:#?}", paths(&log));
+}
+
+/// With `--nocapture`, this prints the counts in docs/boards.md.
+pub async fn a_stage_keeps_to_its_budget(mut site: Site) {
+    let control = site.control();
+    site.start_with_webhooks(NEVER).await;
+    control.deliveries(Deliveries::Withheld);
+    // The first card may fill caches, such as that of users' names.
+    stage_by_webhook(&site, "Review", "Editor").await;
+    stage_by_webhook(&site, "Review", "Editor").await;
+    deliver(&control).await;
+    site.stop();
+    let by_webhook = counted(&control);
+
+    site.set("poll", OFTEN);
+    site.set("settle", "100ms");
+    let (first, card) = (site.enter_at("Review", "Editor", "Tides"), site.enter_at("Ideas", "Editor", "Tides"));
+    site.start().await;
+    site.reaches_done(&first, &["Editor"]).await;
+    only_polls_are_left(&control).await;
+    // As at a real interval, one poll finds the card, and the next comes after the stage.
+    let [finds, follows] = [(); 2].map(|()| control.hold(&[Kind::Poll], Moment::BeforeSaving));
+    finds.reached().await;
+    site.fake.move_card(OWNER, &card, "Review");
+    control.clear_log();
+    finds.release();
+    site.reaches_done(&card, &["Editor"]).await;
+    follows.release();
+    only_polls_are_left(&control).await;
+    let by_polling = counted(&control);
+
+    println!("by webhook: {by_webhook:#?}\nby polling: {by_polling:#?}");
+    assert!(by_webhook.len().max(by_polling.len()) <= site.fake.stage_budget());
+}
+
+/// Where assignees are a set, the next is added and the last removed, so that nobody else is overwritten.
+pub async fn a_handover_takes_at_most_two_more_requests(mut site: Site) {
+    let route = "routes = [{ column = 'Draft', assignee = 'Writer', agent = 'Writer', next = 'Done', next_assignee = 'Editor' }]";
+    site.board.extend(route.parse::<toml::Table>().unwrap());
+    site.start_with_webhooks(NEVER).await;
+    site.control().deliveries(Deliveries::Withheld);
+    stage_by_webhook(&site, "Draft", "Writer").await;
+    stage_by_webhook(&site, "Draft", "Writer").await;
+    println!("with a handover: {:#?}", counted(&site.control()));
+    assert!((1..=3).contains(&site.control().count(&[Kind::Move])));
+}
+
+async fn stage_by_webhook(site: &Site, column: &str, agent: &str) {
+    let (control, card) = (site.control(), site.fake.add_card(OWNER, "Ideas", "Tides", "For pilots."));
+    site.fake.assign(OWNER, &card, Some(agent));
+    control.withheld();
+    site.fake.move_card(OWNER, &card, column);
+    control.clear_log();
+    deliver(&control).await;
+    site.reaches_done(&card, &[agent]).await;
+}
+
+async fn deliver(control: &Control) {
+    for delivery in control.withheld() {
+        assert_eq!(delivery.send().await, Some(200));
+    }
+}
+
+/// The requests in the log, less polls, the working mark and the read before the move, which must be there.
+fn counted(control: &Control) -> Vec<String> {
+    let mut log = control.log();
+    log.retain(|entry| ![Kind::Poll, Kind::Mark].contains(&entry.kind));
+    let moved = log.iter().position(|entry| entry.kind == Kind::Move).expect("a move");
+    assert_eq!(log.remove(moved - 1).kind, Kind::Read);
+    paths(&log)
+}
+
+/// The daemon is told of a limit that is lower by as many requests as can be on their way at once. No load can then
+/// bunch them past the real one. `benches/rate_limit.rs` leaves no such room.
+pub async fn a_backlog_draws_no_429(mut site: Site) {
+    let cards = Vec::from_iter((0..15).map(|_| site.enter_at("Review", "Editor", "Tides")));
+    site.control().limit(Some(RateLimit { requests: 60, window: Duration::from_millis(1500) }));
+    site.set("rate_limit", format!("{}/1500ms", 60 - cards.len() - 1));
+    site.launch();
+    for card in &cards {
+        site.reaches_done(card, &["Editor"]).await;
+    }
+    assert!(site.control().count(Kind::ALL) > 60);
+    assert_eq!(site.control().over_limit(), 0);
+}
