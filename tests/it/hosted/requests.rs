@@ -34,8 +34,9 @@ pub async fn a_stage_keeps_to_its_budget(mut site: Site) {
     control.deliveries(Deliveries::Withheld);
     // The first card may fill caches, such as that of users' names.
     stage_by_webhook(&site, "Review", "Editor").await;
+    let of_our_writes = control.withheld();
     stage_by_webhook(&site, "Review", "Editor").await;
-    deliver(&control).await;
+    deliver(of_our_writes).await;
     site.stop();
     let by_webhook = counted(&control);
 
@@ -52,6 +53,7 @@ pub async fn a_stage_keeps_to_its_budget(mut site: Site) {
     control.clear_log();
     finds.release();
     site.reaches_done(&card, &["Editor"]).await;
+    eventually("the daemon knows of its move", || site.state_of(&card) == "done").await;
     follows.release();
     only_polls_are_left(&control).await;
     let by_polling = counted(&control);
@@ -78,12 +80,12 @@ async fn stage_by_webhook(site: &Site, column: &str, agent: &str) {
     control.withheld();
     site.fake.move_card(OWNER, &card, column);
     control.clear_log();
-    deliver(&control).await;
+    deliver(control.withheld()).await;
     site.reaches_done(&card, &[agent]).await;
 }
 
-async fn deliver(control: &Control) {
-    for delivery in control.withheld() {
+async fn deliver(deliveries: Vec<Delivery>) {
+    for delivery in deliveries {
         assert_eq!(delivery.send().await, Some(200));
     }
 }
