@@ -1,1 +1,0 @@
-//! The engine against boards and agents in memory.
