@@ -6,6 +6,7 @@ mod daemon;
 mod engine;
 mod executors;
 mod logging;
+mod notify;
 mod onboard;
 mod output;
 mod problem;

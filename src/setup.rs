@@ -32,7 +32,7 @@ impl Setup {
             let at = Location { file: "--executor".into(), line: None };
             config.default_executor = Some(executor_called(&config.executors, name, &at)?);
         }
-        let mut setup = Self { roster: Roster::load(&config.agents)?, config };
+        let mut setup = Self { roster: Roster::load(&config.agents)?.with_teams(&config.teams)?, config };
         for agent in &mut setup.roster.agents {
             agent.contract = agent.output.as_ref().map(Contract::named).transpose()?.flatten();
         }

@@ -1,6 +1,7 @@
 //! The `[boards.NAME]` tables and their routes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use serde::Deserialize;
 
 use super::period::NonZeroPeriod;
 use super::table::{KIND, Table};
-use super::{BoardConfig, Existing, Period, RouteConfig, load, read_text, strict};
+use super::{BoardConfig, BranchConfig, Existing, Period, RouteConfig, load, read_text, strict};
 use crate::output::fields::Mapping;
+use crate::engine::routing::Condition;
 use crate::problem::{Located, Location, Problem};
 use crate::workspace::Recipe;
 
@@ -22,13 +24,32 @@ const LONGEST_NAME: usize = 60;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BoardKeys {
-    failed_column: Option<String>,
     existing: Option<Existing>,
     allow_users: Vec<String>,
     poll: Option<NonZeroPeriod>,
     settle: Option<Period>,
     write_deadline: Option<Period>,
     sweep: Option<NonZeroPeriod>,
+}
+
+/// The keys of a board that name columns.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ColumnKeys {
+    failed_column: Option<String>,
+    done_columns: Option<Vec<String>>,
+    review_columns: Option<Vec<String>>,
+    wip_limits: Option<BTreeMap<String, NonZeroU32>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BranchKeys {
+    keyword: Option<String>,
+    field: Option<String>,
+    equals: Option<serde_json::Value>,
+    next: String,
+    next_assignee: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +62,7 @@ pub struct RouteKeys {
     next_assignee: Option<String>,
     template: Option<String>,
     template_file: Option<PathBuf>,
+    children: Option<Vec<String>>,
     #[serde(default)]
     fields: Mapping,
 }
@@ -62,7 +84,11 @@ impl BoardConfig {
             settings,
             file: None,
             routes: Vec::new(),
-            failed_column: keys.failed_column.map(|value| Located { value, at: at.clone() }),
+            failed_column: None,
+            done_columns: None,
+            review_columns: None,
+            announces_reviews: false,
+            wip_limits: Vec::new(),
             at,
             existing: keys.existing,
             allow_users: keys.allow_users,
@@ -100,11 +126,15 @@ fn board(name: &str, table: &mut Table<'_>, dir: &Path, recipe: &Recipe) -> Resu
     let (has_own, own) = (table.has("workspace"), table.table("workspace")?);
     let workspace = if has_own { load::recipe(&own, dir)? } else { recipe.clone() };
     let route_tables = table.list("routes")?;
-    let keys = table.take()?;
+    let (keys, columns): (BoardKeys, ColumnKeys) = (table.take()?, table.take()?);
     let mut board = BoardConfig { workspace, ..BoardConfig::new(name, table.at.clone(), table.rest()?, keys) };
     board.file = table.text("path").filter(|_| !table.has("git_remote")).map(|path| dir.join(path));
-    board.failed_column = board.failed_column.map(|column| table.locate("failed_column", column.value));
-    board.routes = route_tables.iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
+    board.failed_column = columns.failed_column.map(|name| table.locate("failed_column", name));
+    board.done_columns = columns.done_columns.map(|names| locate_each(table, "done_columns", names));
+    board.review_columns = columns.review_columns.map(|names| locate_each(table, "review_columns", names));
+    let limits = columns.wip_limits.into_iter().flatten();
+    board.wip_limits = limits.map(|(name, limit)| (table.locate("wip_limits", name), limit.get())).collect();
+    board.routes = route_tables.into_iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
     check_routes(&board.routes)?;
     Ok(board)
 }
@@ -132,7 +162,24 @@ fn check_name(name: &str, at: &Location, earlier: &[BoardConfig]) -> Result<(), 
     }
 }
 
-fn route(table: &Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
+fn locate_each(table: &Table<'_>, key: &str, names: Vec<String>) -> Vec<Located<String>> {
+    names.into_iter().map(|name| table.locate(key, name)).collect()
+}
+
+fn branch(table: &Table<'_>) -> Result<BranchConfig, Problem> {
+    let keys: BranchKeys = table.rest()?;
+    let when = match (keys.keyword.filter(|keyword| !keyword.trim().is_empty()), keys.field, keys.equals) {
+        (Some(keyword), None, None) => Condition::Keyword(keyword),
+        (None, Some(key), Some(equals)) => {
+            Condition::Field { key, equals: equals.as_str().map_or_else(|| equals.to_string(), str::to_owned) }
+        }
+        _ => return Err(table.at.problem("a branch takes either `keyword`, or `field` with `equals`")),
+    };
+    Ok(BranchConfig { when, next: table.locate("next", keys.next), next_assignee: keys.next_assignee })
+}
+
+fn route(mut table: Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
+    let branches = table.list("branches")?.iter().map(branch).collect::<Result<_, _>>()?;
     let keys: RouteKeys = table.rest()?;
     let names = ["column", "assignee", "agent", "next", "next_assignee"];
     if let Some(key) = names.into_iter().find(|key| table.text(key).is_some_and(|text| text.trim().is_empty())) {
@@ -164,6 +211,8 @@ fn route(table: &Table<'_>, dir: &Path) -> Result<RouteConfig, Problem> {
         next_assignee: keys.next_assignee,
         template,
         fields: table.locate("fields", keys.fields),
+        branches,
+        children: locate_each(&table, "children", keys.children.unwrap_or_default()),
     })
 }
 
@@ -179,9 +228,10 @@ fn check_routes(routes: &[RouteConfig]) -> Result<(), Problem> {
             )));
         }
     }
-    for route in routes {
-        let Some(next) = &route.next else { continue };
-        let assignee = route.next_assignee.as_ref().or(route.assignee.as_ref());
+    let branches = routes.iter().flat_map(|route| route.branches.iter().map(move |it| (route, &it.next, &it.next_assignee)));
+    let nexts = routes.iter().filter_map(|route| Some((route, route.next.as_ref()?, &route.next_assignee)));
+    for (route, next, next_assignee) in nexts.chain(branches) {
+        let assignee = next_assignee.as_ref().or(route.assignee.as_ref());
         let reached = by_key.get(&key(&next.value, assignee)).or_else(|| by_key.get(&key(&next.value, None)));
         if reached.is_some_and(|reached| *reached == route) {
             return Err(next.at.problem(

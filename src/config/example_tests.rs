@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::strict::{self, Mistake};
-use super::{Config, FILE_NAME, boards, load};
+use super::{Config, FILE_NAME, boards, load, notifiers};
 
 const EXAMPLE: &str = include_str!("../../config.example.toml");
 
@@ -35,6 +35,7 @@ fn the_example_has_every_key_of_every_kind() {
         |key: &str| example[key].as_table().unwrap().values().filter_map(toml::Value::as_table).collect::<Vec<_>>();
     let (board_tables, executor_tables) = (tables("boards"), tables("executors"));
     let routes = board_tables.iter().filter_map(|board| board.get("routes")?.as_array()).flatten();
+    let branches = routes.clone().filter_map(|route| route.get("branches")?.as_array()).flatten();
     let one = |key: &str| [example[key].as_table().unwrap()];
     let missing = [
         missing::<load::TopLevelKeys>(&[&example], None),
@@ -47,6 +48,10 @@ fn the_example_has_every_key_of_every_kind() {
         missing::<crate::workspace::Recipe>(&one("workspaces"), None),
         missing::<load::ExecutorKeys>(&executor_tables, None),
         missing::<boards::BoardKeys>(&board_tables, None),
+        missing::<boards::ColumnKeys>(&board_tables, None),
+        missing::<boards::BranchKeys>(&branches.filter_map(toml::Value::as_table).collect::<Vec<_>>(), None),
+        missing::<notifiers::NotifierKeys>(&tables("notify"), None),
+        missing_by_kind::<crate::notify::Settings>(&tables("notify")),
         missing::<boards::RouteKeys>(&routes.filter_map(toml::Value::as_table).collect::<Vec<_>>(), None),
         missing_by_kind::<crate::executors::Settings>(&executor_tables),
         missing_by_kind::<kanbridge_connectors::Settings>(&board_tables),

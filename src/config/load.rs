@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::period::NonZeroPeriod;
 use super::table::{Document, KIND, Table};
 use super::{BoardConfig, Config, ExecutorConfig, ExecutorName, History, Limits, Period, Retry, Server};
-use super::{boards, read_text, secrets, strict};
+use super::{boards, notifiers, read_text, secrets, strict};
 use crate::problem::{Location, Problem, suggest};
 use crate::{executors, workspace};
 
@@ -47,6 +47,8 @@ pub struct LimitsKeys {
     runs_per_card: Option<NonZeroUsize>,
     runs_per_day: Option<NonZeroU32>,
     shutdown_grace: Option<Period>,
+    children_per_card: Option<NonZeroUsize>,
+    child_depth: Option<NonZeroU32>,
 }
 
 #[derive(Deserialize)]
@@ -110,7 +112,8 @@ impl Config {
         let mut workspaces: workspace::Settings = workspace_table.take()?;
         workspaces.dir = workspaces.dir.map(|path| resolve(dir, &path));
         let declared = declared_executors(root.table("executors")?)?;
-        let boards = boards::read(root.table("boards")?, dir, &recipe(&workspace_table, dir)?)?;
+        let mut boards = boards::read(root.table("boards")?, dir, &recipe(&workspace_table, dir)?)?;
+        let notifiers = notifiers::read(root.table("notify")?, &mut boards)?;
         let keys: TopLevelKeys = root.rest()?;
 
         let only_declared = declared.keys().next().filter(|_| declared.len() == 1).cloned();
@@ -145,6 +148,7 @@ impl Config {
             workspaces,
             executors,
             boards,
+            notifiers,
             secrets,
         })
     }
@@ -221,6 +225,8 @@ fn limits(keys: LimitsKeys) -> Limits {
         runs_per_card: keys.runs_per_card.map_or(default.runs_per_card, NonZeroUsize::get),
         runs_per_day: keys.runs_per_day.map_or(default.runs_per_day, NonZeroU32::get),
         shutdown_grace: keys.shutdown_grace.map_or(default.shutdown_grace, |period| period.0),
+        children_per_card: keys.children_per_card.map_or(default.children_per_card, NonZeroUsize::get),
+        child_depth: keys.child_depth.map_or(default.child_depth, NonZeroU32::get),
     }
 }
 

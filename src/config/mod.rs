@@ -4,6 +4,7 @@ mod boards;
 #[cfg(test)]
 mod example_tests;
 mod load;
+mod notifiers;
 mod period;
 mod secrets;
 mod settings;

@@ -8,8 +8,9 @@ use std::time::Duration;
 use kanbridge_connectors::{self as connectors, SecretEnv, string_id};
 use serde::Deserialize;
 
-use crate::executors;
+use crate::engine::record::Occasion;
 use crate::problem::{Located, Location};
+use crate::{executors, notify};
 
 string_id! {
     /// A board's name in the config.
@@ -18,6 +19,10 @@ string_id! {
 string_id! {
     /// An executor's name in the config.
     ExecutorName
+}
+string_id! {
+    /// The name of a `[notify.NAME]` table.
+    NotifierName
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +46,7 @@ pub struct Config {
     pub executors: BTreeMap<ExecutorName, ExecutorConfig>,
     /// In file order.
     pub boards: Vec<BoardConfig>,
+    pub notifiers: BTreeMap<NotifierName, NotifierConfig>,
     /// Every variable that a `*_env` key names or stands for by default.
     pub secrets: Vec<SecretEnv>,
 }
@@ -63,11 +69,15 @@ pub struct Limits {
     pub runs_per_day: u32,
     /// How long a stop waits for runs to finish before it parks them.
     pub shutdown_grace: Duration,
+    /// How many cards one plan may add.
+    pub children_per_card: usize,
+    /// How many generations of child cards there may be.
+    pub child_depth: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { concurrency: 4, runs_per_card: 50, runs_per_day: 1000, shutdown_grace: Duration::from_secs(5) }
+        Self { concurrency: 4, runs_per_card: 50, runs_per_day: 1000, shutdown_grace: Duration::from_secs(5), children_per_card: 20, child_depth: 2 }
     }
 }
 
@@ -154,6 +164,21 @@ pub struct ExecutorConfig {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub struct NotifierConfig {
+    /// Unset is all, here and for `boards`.
+    pub on: Option<Vec<Occasion>>,
+    pub boards: Option<Vec<BoardName>>,
+    pub settings: notify::Settings,
+}
+
+impl NotifierConfig {
+    pub fn takes(&self, occasion: Occasion, board: &BoardName) -> bool {
+        self.on.as_ref().is_none_or(|on| on.contains(&occasion))
+            && self.boards.as_ref().is_none_or(|boards| boards.contains(board))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct BoardConfig {
     pub name: BoardName,
     pub at: Location,
@@ -163,6 +188,13 @@ pub struct BoardConfig {
     pub routes: Vec<RouteConfig>,
     /// Unset, a column called Failed (or 失败) serves if there is one.
     pub failed_column: Option<Located<String>>,
+    /// Where a card counts as finished for those that wait for it. Unset, they are known by name or come last.
+    pub done_columns: Option<Vec<Located<String>>>,
+    /// Unset, the columns without a route that have "review" in their name.
+    pub review_columns: Option<Vec<Located<String>>>,
+    /// Whether any notifier wants to hear of arrivals in those.
+    pub announces_reviews: bool,
+    pub wip_limits: Vec<(Located<String>, u32)>,
     pub existing: Option<Existing>,
     /// Empty allows everyone.
     pub allow_users: Vec<String>,
@@ -204,4 +236,15 @@ pub struct RouteConfig {
     /// The source of the route's own prompt template, from `template` or `template_file`.
     pub template: Option<Located<String>>,
     pub fields: Located<crate::output::fields::Mapping>,
+    /// The first that fits the result takes the place of `next`.
+    pub branches: Vec<BranchConfig>,
+    /// The columns in which the result, a plan, may add cards.
+    pub children: Vec<Located<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BranchConfig {
+    pub when: crate::engine::routing::Condition,
+    pub next: Located<String>,
+    pub next_assignee: Option<String>,
 }

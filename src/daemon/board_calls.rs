@@ -1,13 +1,15 @@
 //! What the engine asks of a board, carried out.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytes::Bytes;
 use kanbridge_connectors::{
-    Attachment, Board, Card, CardId, Change, Column, Cursor, Error, ErrorClass, Poll, PollRequest, Result, Source,
+    Attachment, Board, Card, CardId, Change, Column, ColumnId, Cursor, Error, ErrorClass, Poll, PollRequest, Result, Source,
     Write,
 };
 
 use crate::config::BoardName;
-use crate::engine::prompt::AttachedText;
+use crate::engine::prompt::{AttachedText, Extras};
 use crate::engine::record::{BlobId, CardKey, Pending, What};
 use crate::engine::routing::is_routed;
 use crate::engine::{Ask, Batch, Reply};
@@ -18,6 +20,8 @@ use crate::store::Store;
 const TEXT_TYPES: &[&str] = &["md", "markdown", "txt", "csv", "tsv", "json", "yaml", "yml", "toml", "log", "xml"];
 const LARGEST_TEXT_UPLOAD: u64 = 64 << 10;
 const MOST_TEXT_UPLOADS: usize = 8;
+/// Of a card's blockers, the results of this many go into the prompt.
+const MOST_BLOCKERS: usize = 50;
 
 pub async fn poll(
     board: &dyn Board,
@@ -26,10 +30,14 @@ pub async fn poll(
     cursor: Option<&Cursor>,
     sweep: bool,
     known: &[(CardId, String)],
+    tracked: &BTreeSet<ColumnId>,
 ) -> Result<Poll> {
     let config = setup.config.boards.iter().find(|board| board.name == *name).ok_or_else(not_configured)?;
-    let routed = |column: &Column, assignees: &[String]| is_routed(config, &setup.roster, column, Some(assignees));
-    let watched = |column: &Column| is_routed(config, &setup.roster, column, None);
+    let matters = |column: &Column, assignees: Option<&[String]>| {
+        tracked.contains(&column.id) || is_routed(config, &setup.roster, column, assignees)
+    };
+    let routed = |column: &Column, assignees: &[String]| matters(column, Some(assignees));
+    let watched = |column: &Column| matters(column, None);
     board.poll(PollRequest { cursor, sweep, known, routed: &routed, watched: &watched }).await
 }
 
@@ -40,19 +48,21 @@ pub fn not_configured() -> Error {
 pub async fn ask(board: &dyn Board, store: &dyn Store, card: &CardKey, ask: Ask) -> Result<Reply> {
     Ok(match ask {
         Ask::Read => Reply::Read(board.read(&card.id).await?.map(Box::new)),
-        Ask::Fill(read, None) => Reply::Filled(Box::new(board.fill(*read).await?), Vec::new()),
-        Ask::Fill(read, Some(_)) => {
-            let (filled, attached) = prompt_material(board, *read).await?;
-            Reply::Filled(Box::new(filled), attached)
+        Ask::Fill(read, None, _) => Reply::Filled(Box::new(board.fill(*read).await?), Extras::default(), BTreeMap::new()),
+        Ask::Fill(read, Some(_), inputs) => {
+            let (filled, extras) = prompt_material(board, *read).await?;
+            Reply::Filled(Box::new(filled), extras, texts(store, card, inputs).await?)
         }
+        Ask::Load(ids) => Reply::Loaded(texts(store, card, ids).await?),
+        Ask::Create(child) => Reply::Created(board.create(&child).await?),
         Ask::Send(batch) => board.write(&card.id, &writes(store, card, batch).await?).await.map(|()| Reply::Sent)?,
         Ask::Find(batch, sent) => Reply::Found(board.find(&card.id, &writes(store, card, batch).await?, sent).await?),
         Ask::Mark(working) => board.mark(&card.id, working).await.map(|()| Reply::Marked)?,
     })
 }
 
-/// The card in full, with the text of its small text uploads.
-pub async fn prompt_material(board: &dyn Board, card: Card) -> Result<(Card, Vec<AttachedText>)> {
+/// The card in full, with the text of its small text uploads and the results of its blockers.
+pub async fn prompt_material(board: &dyn Board, card: Card) -> Result<(Card, Extras)> {
     let card = board.fill(card).await?;
     let mut attached = Vec::new();
     for upload in card.attachments.iter().filter(|file| is_small_text(file)).take(MOST_TEXT_UPLOADS) {
@@ -65,7 +75,23 @@ pub async fn prompt_material(board: &dyn Board, card: Card) -> Result<(Card, Vec
             Err(error) => return Err(error),
         }
     }
-    Ok((card, attached))
+    let mut blockers = Vec::new();
+    for blocker in card.blockers.iter().take(MOST_BLOCKERS) {
+        match board.read(&blocker.id).await {
+            Ok(Some(read)) => blockers.push(board.fill(read).await?),
+            Err(error) if error.class != ErrorClass::Permanent => return Err(error),
+            _ => {}
+        }
+    }
+    Ok((card, Extras { attached, blockers }))
+}
+
+async fn texts(store: &dyn Store, card: &CardKey, ids: Vec<BlobId>) -> Result<BTreeMap<BlobId, String>> {
+    let mut texts = BTreeMap::new();
+    for id in ids {
+        texts.insert(id, String::from_utf8_lossy(&blob(store, card, id).await?).into_owned());
+    }
+    Ok(texts)
 }
 
 fn is_small_text(file: &Attachment) -> bool {
@@ -88,6 +114,7 @@ async fn writes(store: &dyn Store, card: &CardKey, batch: Batch) -> Result<Vec<W
             }
             What::Note(text) => Change::Note { text },
             What::Field { name, value } => Change::Field { name, value },
+            What::Child(_) => return Err(Error::permanent("a new card is no change to this one")),
             What::Move(_) => {
                 Change::Move(batch.moved.clone().ok_or_else(|| Error::permanent("the move is not stored"))?)
             }

@@ -14,6 +14,8 @@ use super::board_calls;
 use super::peers::Peers;
 use super::run_log::RunLogs;
 use super::tries::{Reins, Task};
+use crate::engine::record::Alert;
+use crate::notify;
 use crate::engine::{Action, Change, Decisions, Engine, Event, Report, RunEvent};
 use crate::executors::RunKey;
 use crate::store::Store;
@@ -157,10 +159,10 @@ impl Driver {
     fn dispatch(&self, action: Action, work: &mut Work) {
         let (peers, store, inbox) = (self.peers.borrow().clone(), self.store.clone(), self.inbox.clone());
         match action {
-            Action::Poll { board: name, cursor, sweep, known } => drop(tokio::spawn(async move {
+            Action::Poll { board: name, cursor, sweep, known, tracked } => drop(tokio::spawn(async move {
                 let outcome = match peers.boards.get(&name) {
                     Some(board) => {
-                        board_calls::poll(&**board, &peers.setup, &name, cursor.as_ref(), sweep, &known).await
+                        board_calls::poll(&**board, &peers.setup, &name, cursor.as_ref(), sweep, &known, &tracked).await
                     }
                     None => Err(board_calls::not_configured()),
                 };
@@ -173,10 +175,10 @@ impl Driver {
                 };
                 inbox.event(Event::Replied(card, reply)).await;
             })),
-            Action::Start { card, executor, request, this_try } => {
+            Action::Start { card, executor, request, this_try, watched } => {
                 let key = this_try.key.clone();
                 work.tries
-                    .insert(key, Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs));
+                    .insert(key, Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs, watched));
             }
             Action::Abandon { card, executor, request, this_try } => {
                 tokio::spawn(Task { card, executor, request, this_try, peers, store, inbox }.abandon());
@@ -187,6 +189,15 @@ impl Driver {
                 }
             }
             Action::Approve(run, allow) => drop(work.tries.get(&run).map(|reins| reins.approvals.try_send(allow))),
+            Action::Notify { card, title, url, alert } => drop(tokio::spawn(async move {
+                let Alert { id, to, occasion: event, text, .. } = alert;
+                let message = notify::Message { id, event, board: card.board.clone(), card: card.id.clone(), title, url, text };
+                let outcome = match peers.setup.config.notifiers.get(&to) {
+                    Some(notifier) => notifier.settings.send(&message).await,
+                    None => Ok(()),
+                };
+                inbox.event(Event::Notified(card, outcome)).await;
+            })),
             Action::Report(report) => log(&report),
         }
     }

@@ -32,7 +32,8 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn start(self, logs: &RunLogs) -> Reins {
+    /// The engine hears the text of a try that is `watched`.
+    pub fn start(self, logs: &RunLogs, watched: bool) -> Reins {
         let ((stop, stop_asked), (approvals, approved)) = (watch::channel(None), mpsc::channel(1));
         let began = Timestamp::now().round(Unit::Second).unwrap_or_default();
         let heading = format!("attempt {} on {}, {began}", self.this_try.attempt, self.executor);
@@ -40,7 +41,7 @@ impl Task {
         tokio::spawn(async move {
             let (progress, reports) = mpsc::channel(64);
             let link = Link { progress, stop: stop_asked, approvals: approved };
-            let (outcome, ()) = tokio::join!(self.run(link), self.follow(reports, &mut log));
+            let (outcome, ()) = tokio::join!(self.run(link), self.follow(reports, &mut log, watched));
             if let Err(failure) = &outcome {
                 log.line(&format!("[{failure}]")).await;
             }
@@ -77,11 +78,16 @@ impl Task {
         runner.run(&Call { job, this_try: self.this_try.clone(), workspace }, link).await
     }
 
-    async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog) {
+    async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog, watched: bool) {
         while let Some(report) = reports.recv().await {
             match report {
                 Progress::Log(line) => log.line(&line).await,
-                Progress::Text(text) => log.text(&text).await,
+                Progress::Text(text) => {
+                    log.text(&text).await;
+                    if watched {
+                        self.tell(RunEvent::Text(text)).await;
+                    }
+                }
                 Progress::Handle(handle) => self.tell(RunEvent::Handle(handle)).await,
                 Progress::Usage(usage) => self.tell(RunEvent::Usage(usage)).await,
                 Progress::Approval(question) => self.tell(RunEvent::Approval(question)).await,

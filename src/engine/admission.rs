@@ -87,6 +87,7 @@ impl Turn<'_> {
             && outbox.hold.is_none()
             && self.live.ask_at <= self.now
             && !self.live.is_stuck();
+        let ready = ready && !self.awaits_cards() && !self.awaits_room();
         let may_start = ready && self.board.is_usable() && self.shared.takes_work();
         let Some(transition) = self.record.transition.as_mut() else { return };
         let active = !transition.left && transition.state == State::Active;
@@ -132,14 +133,14 @@ impl Turn<'_> {
 
     fn admit(&mut self, run: RunKey, executor: ExecutorName) {
         self.leave_line();
-        if !self.hold_if_spent(&run) {
+        if !self.hold_if_spent(&run) && !self.hold_if_too_deep() {
             let slot = Slot { card: self.key.clone(), executor, started: false, approval: None, over_budget: None };
             self.shared.slots.insert(run, slot);
         }
     }
 
     fn slots(&self) -> impl Iterator<Item = (&RunKey, &Slot)> {
-        let runs = self.record.active().into_iter().flat_map(|transition| &transition.runs);
+        let runs = self.record.current().into_iter().flat_map(|transition| &transition.runs);
         runs.filter_map(|run| self.shared.slots.get_key_value(&run.key))
     }
 

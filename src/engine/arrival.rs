@@ -1,24 +1,33 @@
 //! Judging a read: whether the card has left its route, and whether it has arrived at one.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use kanbridge_connectors::{Card, Listed, Place};
 
 use super::Change;
 use super::card::Turn;
 use super::prompt::is_allowed;
-use super::record::{Hold, Past, State, Target, Transition};
+use super::record::{Hold, Past, State, Transition};
 use super::routing::Route;
 use super::time::after;
 use crate::config::Existing;
 
+const UNFINISHED_CHILD_WAIT: Duration = Duration::from_millis(200);
+
 impl Turn<'_> {
     pub fn judge(&mut self, card: Option<Box<Card>>) {
+        self.board.watches.was_read(&self.key.id);
         let Some(card) = card else { return self.vanished() };
         let record = &mut *self.record;
         (record.title, record.key, record.url) = (card.title.clone(), card.key.clone(), card.url.clone());
         (record.priority, record.position, record.gone) = (card.priority, card.position, None);
+        let blockers = card.blockers.iter().filter(|blocker| blocker.finished != Some(true));
+        (record.closed, record.blockers) = (card.closed, blockers.map(|blocker| blocker.id.clone()).collect());
         if !self.undo_stale_save(&card) {
             self.follow(&card);
+            self.count_in(Some(&card.place.column).filter(|_| !card.closed));
+            self.announce_once_settled(&card);
             self.arrive(&card);
         }
         self.live.fresh = Some((card, self.now));
@@ -28,7 +37,8 @@ impl Turn<'_> {
     /// A result that is not yet written is kept, in case the card comes back to where it was.
     fn vanished(&mut self) {
         self.record.gone.get_or_insert(self.now);
-        self.record.moved_by_us = false;
+        (self.record.moved_by_us, self.record.announced) = (false, None);
+        self.count_in(None);
         (self.live.fresh, self.live.sighting) = (None, None);
         if self.record.active().is_some() {
             self.leave("the card was deleted");
@@ -63,7 +73,7 @@ impl Turn<'_> {
             self.leave(reason);
         }
         if moved || came_back {
-            (self.record.moved_by_us, self.record.placed) = (false, self.now);
+            (self.record.moved_by_us, self.record.placed, self.record.announced) = (false, self.now, None);
         }
         if moved || came_back || self.record.arrival.is_none() {
             self.record.arrival = card.arrival.clone();
@@ -83,19 +93,19 @@ impl Turn<'_> {
 
     fn arrive(&mut self, card: &Card) {
         let route = self.board.routing.route(&card.place).filter(|_| !card.closed && self.record.current().is_none());
-        let ours = std::mem::take(&mut self.record.moved_by_us);
+        let ours = std::mem::take(&mut self.record.moved_by_us) || self.is_where_we_created_it(card);
         let Some(route) = route.cloned() else {
-            self.live.sighting = None;
+            self.live.sighting.take_if(|_| !self.live.hinted);
             return;
         };
+        if self.may_be_unfinished_child(card) {
+            self.live.read_at = after(self.now, UNFINISHED_CHILD_WAIT);
+            return self.hint(false);
+        }
         if !ours {
             // History dates the column, but not a later change of assignee.
-            let arrived = card.arrival.as_ref().filter(|_| route.assignee.is_none()).map(|arrival| arrival.at);
-            let since = self.sighted(&card.place).min(arrived.unwrap_or(Timestamp::MAX));
-            let settled = after(since, self.board.settle());
-            if self.now < settled {
-                self.live.read_at = settled;
-                return self.hint(false);
+            if !self.has_settled(card, route.assignee.is_none()) {
+                return;
             }
             self.record.undone = 0;
         }
@@ -103,6 +113,18 @@ impl Turn<'_> {
         if !ours && !is_allowed(card.moved_by.as_ref(), &self.board.config.allow_users) {
             self.hold(Hold::NotAllowed(card.moved_by.as_ref().map(|user| user.name.clone())));
         }
+    }
+
+    /// Whether a person's move has stood for `settle`. If not, the card is read again once it has.
+    pub fn has_settled(&mut self, card: &Card, dated_by_history: bool) -> bool {
+        let arrived = card.arrival.as_ref().filter(|_| dated_by_history).map(|arrival| arrival.at);
+        let since = self.sighted(&card.place).min(arrived.unwrap_or(Timestamp::MAX));
+        let settled = after(since, self.board.settle());
+        if self.now < settled {
+            self.live.read_at = settled;
+            self.hint(false);
+        }
+        settled <= self.now
     }
 
     /// When the card was first seen at this place.
@@ -129,13 +151,17 @@ impl Turn<'_> {
             route: route.key.clone(),
             column: self.board.routing.column_name(&route.key.column).to_owned(),
             agent: route.agent.clone(),
-            next: target(route),
+            next: route.target(None),
             began: self.now,
             ended: None,
             state,
             left: false,
             released: false,
-            runs: vec![self.new_run(number, &route.agent, 1)],
+            waved_on: false,
+            runs: Vec::new(),
+            exchange: None,
+            branch: None,
+            children: Vec::new(),
             fields: Default::default(),
             heard: String::new(),
         };
@@ -143,30 +169,23 @@ impl Turn<'_> {
             let past = Past { card: self.key.clone(), title: self.record.title.clone(), transition };
             self.shared.out.changes.push(Change::Past(Box::new(past)));
         }
-        self.live.sighting = None;
+        (self.live.sighting, self.live.streams) = Default::default();
+        self.cast();
     }
 
     /// Lifts the holds that a new set-up may have ended, and has queued cards judged by its routes.
     pub fn reconsider(&mut self) {
         let existing = self.board.config.existing;
         self.live.fresh = None;
+        self.board.offspring.extend(self.record.children.clone());
+        self.cast();
         let Some(transition) = self.record.current_mut() else { return };
         match (&transition.state, existing) {
             (State::Held(Hold::Backlog(_)), Some(Existing::Skip)) => transition.state = State::Skipped,
-            (State::Held(Hold::Backlog(_)), Some(Existing::Run)) => transition.state = State::Active,
-            (State::Held(Hold::Unconfigured(_)), _) if self.shared.executor_of(&transition.agent).is_ok() => {
+            (State::Held(Hold::Backlog(_)), Some(Existing::Run)) | (State::Held(Hold::Unconfigured(_)), _) => {
                 transition.state = State::Active;
             }
             _ => {}
         }
-    }
-}
-
-/// An assignee is taken off only to hand over to another, so that dragging the card back runs it again.
-pub fn target(route: &Route) -> Target {
-    Target {
-        column: route.next.clone().unwrap_or_else(|| route.key.column.clone()),
-        unassign: route.assignee.clone().filter(|_| route.next_assignee.is_some()),
-        assign: route.next_assignee.clone(),
     }
 }

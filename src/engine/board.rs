@@ -8,7 +8,9 @@ use kanbridge_connectors::{CardId, Column, Traits};
 
 use super::Shared;
 use super::admission::Ticket;
-use super::record::BoardRecord;
+use super::blockers::Watches;
+use super::record::{BoardRecord, Offspring};
+use super::room::Rooms;
 use super::routing::Routing;
 use crate::config::{BoardConfig, ExecutorName};
 use crate::roster::Roster;
@@ -44,6 +46,12 @@ pub struct BoardState {
     pub queues: BTreeMap<ExecutorName, BTreeSet<Ticket>>,
     /// Cards that will move on by themselves, apart from those in `queues`.
     pub busy: BTreeSet<CardId>,
+    pub rooms: Rooms,
+    pub watches: Watches,
+    /// The cards that plans have added.
+    pub offspring: BTreeMap<CardId, Offspring>,
+    /// By parent, the folded title of a child whose creation is not yet confirmed.
+    pub creating: BTreeMap<CardId, String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +84,10 @@ impl BoardState {
             gathering_until: Timestamp::MIN,
             queues: BTreeMap::new(),
             busy: BTreeSet::new(),
+            rooms: Rooms::default(),
+            watches: Watches::default(),
+            offspring: BTreeMap::new(),
+            creating: BTreeMap::new(),
         }
     }
 

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kanbridge_connectors::{Card, Error, ErrorClass, Place};
+use kanbridge_connectors::{Card, CardId, Error, ErrorClass, Place};
 use sha2::{Digest, Sha256};
 
 use super::admission::Ticket;
 use super::board::{BoardState, PATIENCE};
 use super::record::{CardKey, CardRecord, Hold, RunState};
+use super::room::{Claim, Rank};
+use super::team::Streams;
 use super::time::{after, board_backoff};
 use super::{Action, Ask, Change, Reply, Report, Shared};
 use crate::config::ExecutorName;
@@ -17,8 +19,8 @@ use crate::executors::RunKey;
 
 /// How old a read may be for a run to start on it.
 const FRESH: Duration = Duration::from_secs(30);
-/// Not every board's poll shows a new comment, so a card that waits for one is read every this many polls.
-const POLLS_PER_REPLY_CHECK: u32 = 4;
+/// Not every board's poll shows a new comment or a blocker's move, so what is waited for is read every this many polls.
+pub const POLLS_PER_CHECK: u32 = 4;
 
 pub struct Entry {
     pub record: CardRecord,
@@ -51,6 +53,17 @@ pub struct Live {
     pub next_reply_check: Timestamp,
     pub tickets: Vec<(ExecutorName, Ticket)>,
     pub abandoning: BTreeSet<RunKey>,
+    pub streams: Streams,
+    pub claims: Vec<(Claim, Rank)>,
+    /// Its blockers, or its children.
+    pub awaited: Vec<CardId>,
+    pub in_cycle: bool,
+    /// Its first alert is on its way.
+    pub alerting: bool,
+    pub alert_at: Timestamp,
+    pub alert_failures: u32,
+    /// The store has a record of it.
+    pub stored: bool,
     timer: Option<Timestamp>,
 }
 
@@ -60,6 +73,7 @@ pub enum Asking {
     },
     /// For this run, or else to look for a reply.
     Fill(Option<RunKey>),
+    Load,
     Send,
     Find,
     Mark(bool),
@@ -67,11 +81,11 @@ pub enum Asking {
 
 impl Entry {
     pub fn new(record: CardRecord) -> Self {
-        Self { record, live: Live::default() }
+        Self { record, live: Live { stored: true, ..Live::default() } }
     }
 
     pub fn unknown(now: Timestamp) -> Self {
-        Self::new(CardRecord { created: now, ..CardRecord::default() })
+        Self { record: CardRecord { created: now, ..CardRecord::default() }, live: Live::default() }
     }
 
     pub fn restore_hint(&mut self) {
@@ -79,7 +93,7 @@ impl Entry {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.record.transition.is_none() && !self.live.hinted && self.live.asking.is_none()
+        !self.record.is_worth_storing() && !self.live.hinted && self.live.asking.is_none()
     }
 
     pub fn is_on_board(&self) -> bool {
@@ -90,8 +104,8 @@ impl Entry {
     pub fn away_since(&self) -> Option<Timestamp> {
         let record = &self.record;
         let quiet = record.transition.is_some() && !self.live.hinted && self.live.asking.is_none();
-        let off_route = record.current().is_none() && record.outbox.writes.is_empty();
-        record.gone.or(off_route.then_some(record.placed)).filter(|_| quiet && record.stopping.is_empty())
+        let off_route = record.current().is_none() && record.outbox.writes.is_empty() && record.announced.is_none();
+        record.gone.or(off_route.then_some(record.placed)).filter(|_| quiet && record.stopping.is_empty() && record.alerts.is_empty())
     }
 }
 
@@ -113,10 +127,19 @@ impl Turn<'_> {
         }
     }
 
+    /// Works out what the card waits for, and puts it in line for that.
+    pub fn prepare(&mut self) {
+        self.advance_team();
+        self.follow_blockers();
+        self.claim_room();
+        self.queue_runs();
+    }
+
     pub fn step(&mut self) {
         self.abandon_leftovers();
+        self.send_alert();
         if self.awaits_reply() && self.live.next_reply_check <= self.now {
-            self.live.next_reply_check = after(self.now, self.board.poll().saturating_mul(POLLS_PER_REPLY_CHECK));
+            self.live.next_reply_check = after(self.now, self.board.poll().saturating_mul(POLLS_PER_CHECK));
             self.live.hinted = true;
         }
         if self.may_ask() {
@@ -126,6 +149,7 @@ impl Turn<'_> {
         if self.record.active().is_none() {
             self.live.fresh = None;
         }
+        self.note_creation();
         self.set_timer();
         if self.is_busy() {
             self.board.busy.insert(self.key.id.clone());
@@ -140,7 +164,10 @@ impl Turn<'_> {
 
     fn ask_next(&mut self) {
         if self.record.outbox.sent.is_some() {
-            return self.find();
+            self.find();
+            if self.record.outbox.sent.is_some() {
+                return;
+            }
         }
         let admitted = self.admitted_run();
         let pressing = self.has_writes() || admitted.is_some() || self.is_running() || self.record.moved_by_us;
@@ -154,13 +181,18 @@ impl Turn<'_> {
         }
         if self.has_writes() {
             self.send();
+        } else if let Some(answers) = self.final_answers() {
+            self.load_final_answers(answers);
         } else if let Some((run, executor)) = admitted {
             match self.live.fresh.clone().filter(|(_, at)| self.now < after(*at, FRESH)) {
-                Some((card, _)) => self.ask(Asking::Fill(Some(run)), Ask::Fill(card, Some(executor))),
+                Some((card, _)) => {
+                    let inputs = self.inputs_of(&run);
+                    self.ask(Asking::Fill(Some(run)), Ask::Fill(card, Some(executor), inputs));
+                }
                 None => self.read(false),
             }
         } else if let Some((card, _)) = self.live.fresh.clone().filter(|_| self.live.just_read && self.awaits_reply()) {
-            self.ask(Asking::Fill(None), Ask::Fill(card, None));
+            self.ask(Asking::Fill(None), Ask::Fill(card, None, Vec::new()));
         } else if let Some(working) = self.mark_to_show() {
             self.record.marked = true;
             self.ask(Asking::Mark(working), Ask::Mark(working));
@@ -168,7 +200,9 @@ impl Turn<'_> {
     }
 
     fn mark_to_show(&self) -> Option<bool> {
-        let working = self.is_running();
+        // It stays on between a team's turns.
+        let in_team = self.record.active().is_some_and(|it| it.exchange.is_some() && it.is_paid_for());
+        let working = self.is_running() || in_team;
         (self.board.traits.marks && self.record.gone.is_none() && working != self.record.marked).then_some(working)
     }
 
@@ -211,8 +245,10 @@ impl Turn<'_> {
                 self.judge(card);
                 self.drop_stored_hint();
             }
-            (Reply::Filled(card, attached), Asking::Fill(Some(run))) => self.start(&run, &card, &attached),
-            (Reply::Filled(card, _), _) => self.resume_on_reply(&card),
+            (Reply::Filled(card, extras, texts), Asking::Fill(Some(run))) => self.start(&run, &card, &extras, &texts),
+            (Reply::Filled(card, ..), _) => self.resume_on_reply(&card),
+            (Reply::Loaded(texts), _) => self.finish_team(texts),
+            (Reply::Created(id), _) => self.created(id),
             (Reply::Sent, _) => self.landed(),
             (Reply::Found(landed), _) => self.found(landed),
             (Reply::Marked, asked) => self.record.marked = matches!(asked, Asking::Mark(true)),
@@ -239,7 +275,7 @@ impl Turn<'_> {
             }
             Asking::Send => self.send_failed(error.class),
             Asking::Read { .. } | Asking::Fill(_) => self.live.hinted = true,
-            Asking::Find | Asking::Mark(_) => {}
+            Asking::Load | Asking::Find | Asking::Mark(_) => {}
         }
         self.live.failures += 1;
         let wait = match error.class {
@@ -268,7 +304,7 @@ impl Turn<'_> {
     fn set_timer(&mut self) {
         let read = self.live.hinted.then_some(self.live.read_at);
         let reply = self.awaits_reply().then_some(self.live.next_reply_check);
-        let times = [Some(self.live.ask_at), read, reply, self.next_retry()];
+        let times = [Some(self.live.ask_at), read, reply, self.next_retry(), self.team_deadline(), Some(self.live.alert_at)];
         let timer = times.into_iter().flatten().filter(|at| *at > self.now).min();
         if let Some(old) = std::mem::replace(&mut self.live.timer, timer) {
             self.shared.timers.remove(&(old, self.key.clone()));
@@ -281,6 +317,9 @@ impl Turn<'_> {
             || self.has_writes()
             || self.mark_to_show().is_some()
             || self.next_retry().is_some()
+            || self.team_deadline().is_some()
+            || self.final_answers().is_some()
+            || (!self.record.alerts.is_empty() && self.live.alert_failures < PATIENCE)
             || !self.record.stopping.is_empty();
         has_work && !self.live.is_stuck()
     }

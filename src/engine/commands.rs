@@ -105,6 +105,11 @@ impl Turn<'_> {
             return Err("is no longer on its board");
         };
         self.live.ask_at = Timestamp::MIN;
+        self.follow_blockers();
+        if self.record.hold().is_none() && self.awaits_cards() {
+            self.record.current_mut().into_iter().for_each(|transition| transition.waved_on = true);
+            return Ok("no longer waits for other cards");
+        }
         if self.record.outbox.hold.take().is_some()
             || !self.record.outbox.writes.is_empty() && self.record.hold().is_none()
         {
@@ -124,13 +129,9 @@ impl Turn<'_> {
             (State::Active | State::Held(_), _) => {}
             _ => {
                 let route = Route {
-                    key: transition.route.clone(),
                     assignee: transition.next.unassign,
-                    agent: transition.agent,
-                    next: Some(transition.next.column),
                     next_assignee: transition.next.assign,
-                    template: None,
-                    fields: Default::default(),
+                    ..Route::plain(transition.route.clone(), transition.agent, Some(transition.next.column))
                 };
                 let route = self.board.routing.by_key(&transition.route).cloned().unwrap_or(route);
                 self.begin(&route, State::Active);

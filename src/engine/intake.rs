@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kanbridge_connectors::{CardId, Error, ErrorClass, Hint, Listed, Poll};
+use kanbridge_connectors::{CardId, Error, ErrorClass, Hint, Listed, Place, Poll};
 
 use super::board::Polling;
 use super::card::Turn;
-use super::record::{CardKey, Hold, State};
+use super::record::{CardKey, CardRecord, Hold, State};
 use super::routing::Routing;
 use super::time::{after, board_backoff};
 use super::{Action, Change, Engine, Report, Shared};
@@ -32,7 +32,8 @@ impl Engine {
             board.polling = Some(if sweep { Polling::Sweep } else { Polling::Changes });
             // Only a wake while the poll is under way brings this nearer.
             board.next_poll = Timestamp::MAX;
-            self.shared.out.act(Action::Poll { board: name, cursor: board.record.cursor.clone(), sweep, known });
+            let (cursor, tracked) = (board.record.cursor.clone(), board.routing.tracked_columns());
+            self.shared.out.act(Action::Poll { board: name, cursor, sweep, known, tracked });
         }
     }
 
@@ -55,9 +56,11 @@ impl Engine {
             for problem in routing.problems.iter().filter(|problem| !board.routing.problems.contains(problem)) {
                 self.shared.report_board(name, true, problem.to_string());
             }
-            board.swept = sweep || (board.swept && routing.routes == board.routing.routes);
+            let listed_all = routing.tracked_columns() == board.routing.tracked_columns();
+            board.swept = listed_all && (sweep || (board.swept && routing.routes == board.routing.routes));
             board.routing = routing;
         }
+        let sweep = sweep && board.swept;
         if sweep {
             board.next_sweep = after(now, board.config.sweep);
         } else if !board.swept {
@@ -70,9 +73,11 @@ impl Engine {
         board.record.columns = board.routing.columns.iter().map(|c| (c.id.clone(), c.heading.clone())).collect();
         if sweep {
             self.count_backlog(name, &poll.hints);
+            self.count_reviews(name, &poll.hints);
             self.look_for_missing(name, &poll.hints);
             self.forget_old_cards(name);
         }
+        self.check_watched_cards(name);
         let mut newcomers = 0;
         for hint in poll.hints {
             let key = CardKey { board: name.clone(), id: hint.card.clone() };
@@ -138,11 +143,12 @@ impl Engine {
     /// A sweep lists every card at a route, so one that is missing has moved or gone.
     fn look_for_missing(&mut self, name: &BoardName, hints: &[Hint]) {
         let listed: BTreeSet<&CardId> = hints.iter().map(|hint| &hint.card).collect();
-        let expected = self.cards_of(name).filter(|(_, entry)| entry.is_on_board());
-        let expected = expected.filter(|(_, entry)| entry.record.current().is_some() || entry.record.moved_by_us);
-        for key in expected.map(|(key, _)| key).filter(|key| !listed.contains(&key.id)).cloned().collect::<Vec<_>>() {
-            self.touch(&key, |turn| turn.hint(false));
-        }
+        let at_route = |record: &CardRecord| record.gone.is_none() && (record.current().is_some() || record.moved_by_us);
+        let expected = self.cards_of(name).filter(|(_, it)| at_route(&it.record) || it.record.announced.is_some());
+        let counted = self.boards.get(name).into_iter().flat_map(|board| board.rooms.cards());
+        let missing = expected.map(|(key, _)| &key.id).chain(counted).filter(|id| !listed.contains(id));
+        let missing: Vec<_> = missing.map(|id| CardKey { board: name.clone(), id: id.clone() }).collect();
+        self.shared.to_read.extend(missing);
     }
 
     /// A card that rests at a route is never forgotten, or it would be run again.
@@ -171,13 +177,14 @@ impl Turn<'_> {
     /// A listing decides nothing, but it can show that a read would change nothing.
     fn listed(&mut self, hint: Hint, store: bool) {
         let Some(Listed { place, .. }) = hint.listed else { return self.hint(store) };
+        let matters = self.matters_off_route(&place, hint.changed);
         let route = self.board.routing.route(&place).map(|route| &route.key);
         let as_known = self.record.gone.is_none()
             && self.record.place.as_ref() == Some(&place)
             && self.record.current().map(|transition| &transition.route) == route;
         let nothing_to_follow = self.record.transition.is_none() || (as_known && self.record.trail.is_empty());
         let of_no_interest = route.is_none() && nothing_to_follow;
-        if of_no_interest || (as_known && !hint.changed) {
+        if !matters && (of_no_interest || (as_known && !hint.changed)) {
             return;
         }
         if !as_known && route.is_some() {
@@ -188,6 +195,19 @@ impl Turn<'_> {
             }
         }
         self.hint(store);
+    }
+
+    /// Whether a read could change who is notified, what a limit counts, or what other cards wait for.
+    fn matters_off_route(&mut self, listed: &Place, changed: bool) -> bool {
+        let elsewhere = |column: Option<&_>| column.is_some_and(|column| changed || *column != listed.column);
+        let counted_elsewhere = elsewhere(self.board.rooms.column_of(&self.key.id));
+        if self.board.rooms.column_of(&self.key.id).is_none() {
+            self.count_in(Some(&listed.column));
+        }
+        counted_elsewhere
+            || elsewhere(self.record.announced.as_ref())
+            || self.is_unannounced(&listed.column)
+            || (changed && (self.board.watches.contains(&self.key.id) || self.board.rooms.column_of(&self.key.id).is_some()))
     }
 }
 

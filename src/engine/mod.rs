@@ -1,7 +1,9 @@
 //! Every decision, with no I/O and no clock: state, event and time in; state and actions out.
 
 mod admission;
+mod alerts;
 mod arrival;
+mod blockers;
 mod board;
 mod card;
 mod commands;
@@ -11,13 +13,17 @@ mod outcome;
 pub mod prompt;
 mod protocol;
 pub mod record;
+mod room;
 pub mod routing;
 mod runs;
 pub mod spending;
 mod stale;
+pub mod team;
+mod teamwork;
 #[cfg(test)]
 mod tests;
 pub mod time;
+pub mod triage;
 pub mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,6 +71,9 @@ struct Shared {
     ledger: Ledger,
     slots: BTreeMap<RunKey, Slot>,
     timers: BTreeSet<(Timestamp, CardKey)>,
+    /// Other cards that a decision has made worth a read, or a fresh look.
+    to_read: Vec<CardKey>,
+    to_touch: Vec<CardKey>,
     draining: bool,
     out: Decisions,
 }
@@ -85,6 +94,8 @@ impl Engine {
                 ledger: Ledger { accounts: snapshot.spending },
                 slots: BTreeMap::new(),
                 timers: BTreeSet::new(),
+                to_read: Vec::new(),
+                to_touch: Vec::new(),
                 draining: false,
                 out: Decisions::default(),
             },
@@ -114,6 +125,7 @@ impl Engine {
             }
             Event::Replied(card, reply) => drop(self.touch(&card, |turn| turn.replied(reply))),
             Event::Run(card, run, event) => drop(self.touch(&card, |turn| turn.run_event(&run, event))),
+            Event::Notified(card, outcome) => drop(self.touch(&card, |turn| turn.notified(outcome))),
             Event::Drain => self.shared.draining = true,
             Event::Park => {
                 for run in self.shared.slots.iter().filter(|(_, slot)| slot.started).map(|(run, _)| run) {
@@ -135,16 +147,23 @@ impl Engine {
         let mut stepping = BTreeSet::new();
         while {
             for key in std::mem::take(&mut self.touched) {
-                self.turn(&key, |turn| turn.queue_runs());
+                self.turn(&key, |turn| turn.prepare());
                 stepping.insert(key);
             }
+            for key in std::mem::take(&mut self.shared.to_read) {
+                self.touch(&key, |turn| turn.hint(false));
+            }
+            self.touched.extend(self.shared.to_touch.drain(..));
+            self.grant_room();
             self.admit();
             !self.touched.is_empty()
         } {}
         for key in stepping {
             self.turn(&key, |turn| turn.step());
-            if self.cards.get(&key).is_some_and(Entry::is_blank) {
-                self.cards.remove(&key);
+            if self.cards.get(&key).is_some_and(Entry::is_blank)
+                && self.cards.remove(&key).is_some_and(|entry| entry.live.stored)
+            {
+                self.shared.out.changes.push(Change::Card(key, None));
             }
         }
         self.read_hinted_cards();
@@ -220,8 +239,8 @@ impl Engine {
     fn save(&mut self) {
         let changes = &mut self.shared.out.changes;
         for key in std::mem::take(&mut self.unsaved) {
-            // A card that has never been at a route is not worth a record.
-            if let Some(entry) = self.cards.get(&key).filter(|entry| entry.record.transition.is_some()) {
+            if let Some(entry) = self.cards.get_mut(&key).filter(|it| it.live.stored || it.record.is_worth_storing()) {
+                entry.live.stored = true;
                 changes.push(Change::Card(key, Some(Box::new(entry.record.clone()))));
             }
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kanbridge_connectors::{Card, ErrorClass, Landed, Move, WithMove, fold_name};
 
 use super::card::{Asking, Turn, digest};
-use super::record::{Hold, Pending, Purpose, Sent, Target, What};
+use super::record::{Hold, Occasion, Pending, Purpose, Sent, Target, What};
 use super::routing::matching_assignee;
 use super::time::{after, board_backoff};
 use super::{Ask, Batch};
@@ -26,14 +26,21 @@ impl Turn<'_> {
 
     pub fn has_writes(&self) -> bool {
         let outbox = &self.record.outbox;
-        let may_go = |write: &Pending| outbox.hold.is_none() || write.purpose == Purpose::Explanation;
+        let may_go = |write: &Pending| {
+            (outbox.hold.is_none() || write.purpose == Purpose::Explanation) && !self.must_wait(write)
+        };
         outbox.sent.is_some() || (self.record.gone.is_none() && outbox.writes.first().is_some_and(may_go))
+    }
+
+    fn must_wait(&self, write: &Pending) -> bool {
+        write.what.is_move() && write.purpose == Purpose::Outcome && (self.awaits_cards() || self.awaits_room())
     }
 
     /// How many of the first writes go in one call.
     fn batch_size(&self) -> usize {
         let writes = &self.record.outbox.writes;
         let joins = |write: &Pending| match self.board.traits.with_move {
+            _ if write.what.is_child() || self.must_wait(write) => false,
             WithMove::Nothing => false,
             WithMove::Fields => write.what.field().is_some() || write.what.is_move(),
             WithMove::Everything => true,
@@ -48,7 +55,7 @@ impl Turn<'_> {
         let writes = &self.record.outbox.writes[..count];
         let mut moved = None;
         let guarded = |write: &Pending| {
-            write.what.is_move() || write.what.field().is_some() || write.purpose == Purpose::Restoration
+            write.what.is_move() || write.what.is_child() || write.what.field().is_some() || write.purpose == Purpose::Restoration
         };
         if writes.iter().any(guarded) {
             let Some((card, _)) = self.live.fresh.as_ref().filter(|_| self.live.just_read) else {
@@ -67,10 +74,10 @@ impl Turn<'_> {
     }
 
     fn send_again(&mut self) {
-        if let Some(batch) = self.sent_batch() {
-            self.live.fresh = None;
-            self.ask(Asking::Send, Ask::Send(batch));
-        }
+        let Some(batch) = self.sent_batch() else { return };
+        self.live.fresh = None;
+        let child = batch.writes.first().and_then(|write| self.new_card(write));
+        self.ask(Asking::Send, child.map_or(Ask::Send(batch), Ask::Create));
     }
 
     fn sent_batch(&self) -> Option<Batch> {
@@ -104,10 +111,12 @@ impl Turn<'_> {
         }
         let Some(Move { from: mut place, to, unassign, assign, .. }) = sent.moved else { return };
         if place.column != to {
-            self.record.arrival = None;
+            (self.record.arrival, self.record.announced) = (None, None);
             self.record.current_mut().into_iter().for_each(|transition| transition.left = true);
             self.report(false, format!("moved to {}", self.board.routing.column_name(&to)));
         }
+        self.count_in(Some(&to));
+        self.announce(&to);
         place.column = to;
         place.assignees.retain(|name| Some(name) != unassign.as_ref());
         if let Some(name) = assign.filter(|name| matching_assignee(name, &place.assignees).is_none()) {
@@ -129,8 +138,11 @@ impl Turn<'_> {
     pub fn find(&mut self) {
         // After a restart, the request may have gone out just before.
         self.live.may_land_until.get_or_insert(after(self.now, self.board.write_deadline()));
-        if let Some((batch, sent)) = self.sent_batch().zip(self.record.outbox.sent.as_ref()) {
-            self.ask(Asking::Find, Ask::Find(batch, sent.at));
+        match self.sent_batch().zip(self.record.outbox.sent.as_ref()) {
+            // Sending a card again looks for it first.
+            Some((batch, _)) if batch.writes.iter().any(|write| write.what.is_child()) => self.found(Landed::No),
+            Some((batch, sent)) => self.ask(Asking::Find, Ask::Find(batch, sent.at)),
+            None => {}
         }
     }
 
@@ -184,6 +196,7 @@ impl Turn<'_> {
         self.report(true, format!("held: {}", hold.reason()));
         let note = self.pending(What::Note(format!("Held: {}", hold.reason())), Purpose::Explanation);
         self.record.outbox.writes.insert(0, note);
+        self.alert(Occasion::Failure, format!("Held: {}", hold.reason()));
         self.record.outbox.hold = Some(hold);
         self.hint(false);
     }
@@ -192,7 +205,8 @@ impl Turn<'_> {
     pub fn give_up_move(&mut self) {
         let outbox = &mut self.record.outbox;
         let unsent = outbox.writes.split_off(outbox.sent.as_ref().map_or(0, |sent| sent.count));
-        let kept = unsent.into_iter().filter(|write| !write.what.is_move() && write.purpose != Purpose::Explanation);
+        let leads_on = |write: &Pending| write.what.is_move() || write.what.is_child();
+        let kept = unsent.into_iter().filter(|write| !leads_on(write) && write.purpose != Purpose::Explanation);
         outbox.writes.extend(kept.map(|write| match write.purpose {
             Purpose::Outcome => Pending { purpose: Purpose::Leftover, ..write },
             _ => write,

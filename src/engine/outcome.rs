@@ -1,106 +1,156 @@
 //! How a transition ends, or comes to rest, and what that puts on the card.
 
+use bytes::Bytes;
 use kanbridge_connectors::{Card, Output};
 
 use super::Change;
-use super::arrival::target;
 use super::card::{Turn, digest};
 use super::prompt::is_allowed;
-use super::record::{BlobId, Conversation, Hold, Part, Pending, Purpose, RunState, State, Step, Target, What};
+use super::record::{BlobId, Conversation, Hold, Occasion, Part, Pending, Purpose, RunState, State, Step, Target, What};
 use crate::config::ExecutorName;
 use crate::executors::{Answer, RunKey};
+use crate::output;
 
 /// In bytes. The whole of a longer question is in the run's output.
 const LONGEST_QUESTION: usize = 1500;
 
 impl Turn<'_> {
     pub fn answered(&mut self, key: &RunKey, executor: ExecutorName, answer: Answer) {
-        let now = self.now;
-        let Some(text) = self.blob(key, Part::Output) else { return };
-        let Some(run) = self.run_mut(key) else { return };
-        let attachments: Vec<String> = answer.attachments.iter().map(|file| file.name.clone()).collect();
-        run.state = RunState::Answered { attachments: attachments.clone(), notices: answer.notices.clone() };
-        (run.unsettled, run.handle, run.ended) = (false, None, Some(now));
+        let Answer { text, attachments, conversation, mut notices, .. } = answer;
+        let (now, own_turn) = (self.now, self.is_own_turn(key));
+        let question = question_in(&text).filter(|_| own_turn);
+        for notice in notices.extract_if(.., |_| question.is_some()) {
+            self.queue_write(What::Note(notice), Purpose::Leftover);
+        }
+        let Some((output, run)) = self.blob(key, Part::Output).zip(self.run_mut(key)) else { return };
+        run.state = RunState::Answered { attachments: attachments.iter().map(|it| it.name.clone()).collect(), notices };
+        (run.unsettled, run.handle, run.ended, run.question) = (false, None, Some(now), question.clone());
         let (agent, took) = (run.agent.clone(), now.duration_since(run.started.unwrap_or(now)));
-        if let Some(id) = answer.conversation {
+        if let Some(id) = conversation.filter(|_| own_turn) {
             self.record.conversations.insert(agent.clone(), Conversation { executor, id });
         }
-        let (question, fields) = (question_in(&answer.text), self.mapped_fields(&answer.text));
-        let attachment = |index| BlobId { part: Part::Attachment(index), ..text };
-        let files = answer.attachments.into_iter().enumerate().map(|(index, file)| (attachment(index), file.bytes));
-        let blobs = files.chain([(text, answer.text.into())]);
-        self.shared.out.changes.extend(blobs.map(|(id, bytes)| Change::Blob(self.key.clone(), id, bytes)));
+        for (index, file) in attachments.into_iter().enumerate() {
+            self.store(BlobId { part: Part::Attachment(index), ..output }, file.bytes);
+        }
         if let Some(question) = question {
-            answer.notices.into_iter().for_each(|notice| self.queue_write(What::Note(notice), Purpose::Leftover));
+            self.store(output, text.into());
             return self.hold(Hold::Question(question));
         }
-
         self.report(false, format!("{agent} finished in {:.1} s", took.as_secs_f64()));
-        self.record.last_result_number = self.record.last_result_number.saturating_add(1);
-        let number = self.record.last_result_number;
-        let result = |to: &Output| What::Result { agent: agent.clone(), number, text, to: to.clone() };
-        let mut writes: Vec<What> = self.board.traits.outputs.iter().map(result).collect();
-        writes.extend(attachments.into_iter().enumerate().map(|(index, name)| What::Attachment {
-            agent: agent.clone(),
-            number,
-            name,
-            bytes: attachment(index),
-        }));
-        writes.extend(answer.notices.into_iter().map(What::Note).chain(fields));
-        self.conclude(State::Done, Some(number), writes, self.next_target());
+        if self.exchange_of(key).is_some() {
+            self.team_answered(output.run, &text);
+            self.store(output, text.into());
+        } else {
+            self.finish(output, text, &[output.run], None);
+        }
     }
 
-    fn mapped_fields(&self, answer: &str) -> Vec<What> {
-        let route = self.record.current().and_then(|transition| self.board.routing.by_key(&transition.route));
-        let values = route.into_iter().flat_map(|route| crate::output::fields::values(&route.fields, answer));
-        values.map(|(name, value)| What::Field { name, value }).collect()
+    pub fn store(&mut self, id: BlobId, bytes: Bytes) {
+        self.shared.out.durable = true;
+        self.shared.out.changes.push(Change::Blob(self.key.clone(), id, bytes));
+    }
+
+    /// Ends the transition with this result, and the files that these runs left. A failure still shows them.
+    pub fn finish(&mut self, id: BlobId, result: String, runs: &[usize], failure: Option<String>) {
+        self.record.last_result_number = self.record.last_result_number.saturating_add(1);
+        let number = self.record.last_result_number;
+        let mut writes = self.result_writes(id, number, runs);
+        match failure.map_or_else(|| self.children_in(&result), Err) {
+            Ok(children) => {
+                let route = self.record.current().and_then(|transition| self.board.routing.by_key(&transition.route));
+                let fields = route.into_iter().flat_map(|route| output::fields::values(&route.fields, &result));
+                writes.extend(fields.map(|(name, value)| What::Field { name, value }).chain(children));
+                if let Some((route, transition)) = route.zip(self.record.current_mut()) {
+                    transition.branch = route.branch_for(&result);
+                    transition.next = route.target(transition.branch.map(|index| &route.branches[index]));
+                }
+                self.conclude(State::Done, Some(number), writes, self.next_target());
+            }
+            Err(reason) => self.conclude_failed(reason, Some(number), writes),
+        }
+        self.store(id, result.into());
+    }
+
+    fn result_writes(&self, text: BlobId, number: u32, with_files: &[usize]) -> Vec<What> {
+        let Some(transition) = self.record.current() else { return Vec::new() };
+        let result = |to: &Output| What::Result { agent: transition.agent.clone(), number, text, to: to.clone() };
+        let mut writes: Vec<What> = self.board.traits.outputs.iter().map(result).collect();
+        for (index, run) in transition.runs.iter().enumerate() {
+            let RunState::Answered { attachments, notices } = &run.state else { continue };
+            for (file, name) in attachments.iter().enumerate().filter(|_| with_files.contains(&index)) {
+                let bytes = BlobId { run: index, part: Part::Attachment(file), ..text };
+                writes.push(What::Attachment { agent: run.agent.clone(), number, name: name.clone(), bytes });
+            }
+            writes.extend(notices.iter().cloned().map(What::Note));
+        }
+        writes
     }
 
     /// Where the route leads as the config stands now, so that a mended `next` takes effect.
     pub fn next_target(&self) -> Option<Target> {
         let transition = self.record.current()?;
-        Some(self.board.routing.by_key(&transition.route).map_or_else(|| transition.next.clone(), target))
+        let by_route = self.board.routing.by_key(&transition.route).and_then(|route| match transition.branch {
+            Some(index) => Some(route.target(Some(route.branches.get(index)?))),
+            None => Some(route.target(None)),
+        });
+        Some(by_route.unwrap_or_else(|| transition.next.clone()))
     }
 
     pub fn fail(&mut self, key: &RunKey, reason: String) {
         let now = self.now;
-        let active = self.record.active().is_some();
-        let Some(run) = self.run_mut(key).filter(|_| active) else { return };
+        let in_team = self.exchange_of(key).is_some();
+        let Some(run) = self.run_mut(key).filter(|run| run.state == RunState::Open) else { return };
         (run.state, run.ended) = (RunState::Failed, Some(now));
-        let text = format!("{} failed: {reason}", run.agent);
-        self.stop_tries();
+        let reason = if in_team { format!("{}: {reason}", run.agent) } else { reason };
+        self.cancel_runs();
+        self.conclude_failed(reason, None, Vec::new());
+    }
+
+    fn conclude_failed(&mut self, reason: String, result: Option<u32>, mut writes: Vec<What>) {
+        let Some(text) = self.record.current().map(|it| format!("{} failed: {reason}", it.agent)) else { return };
         self.report(true, text.clone());
-        let failed = self.board.routing.failed_column.clone();
-        let target = failed.map(|column| Target { column, unassign: None, assign: None });
-        self.conclude(State::Failed(reason), None, vec![What::Note(text)], target);
+        self.alert(Occasion::Failure, text.clone());
+        writes.push(What::Note(text));
+        let target = self.board.routing.failed_column.clone().map(|column| Target { column, unassign: None, assign: None });
+        self.conclude(State::Failed(reason), result, writes, target);
     }
 
     /// Fields come after the rest, so that they can share the move's read and call. The move comes last.
     fn conclude(&mut self, state: State, result: Option<u32>, mut writes: Vec<What>, target: Option<Target>) {
-        writes.sort_by_key(|what| what.field().is_some());
-        let writes: Vec<Pending> = writes.into_iter().map(|what| self.pending(what, Purpose::Outcome)).collect();
+        writes.sort_by_key(|what| (what.is_child(), what.field().is_some()));
+        let mut writes: Vec<Pending> = writes.into_iter().map(|what| self.pending(what, Purpose::Outcome)).collect();
+        self.record.outbox.writes.extend(writes.iter().cloned());
+        writes.retain(|write| !write.what.is_child());
         let now = self.now;
         let Some(transition) = self.record.current_mut() else { return };
         (transition.state, transition.ended) = (state, Some(now));
         let step = Step { transition: transition.number, route: transition.route.clone(), result, writes };
-        self.record.outbox.writes.extend(step.writes.iter().cloned());
         if let Some(target) = target.filter(|target| target.column != step.route.column || target.assign.is_some()) {
             self.queue_write(What::Move(target), Purpose::Outcome);
         }
         self.remember(step);
     }
 
+    /// The runs of a team that are under way finish, since they are paid for.
     pub fn hold(&mut self, hold: Hold) {
-        self.stop_tries();
-        self.report(true, format!("held: {}", hold.reason()));
-        // A hold that falls on a whole board at once would flood it with notes.
-        let note = match &hold {
-            Hold::Question(question) => self.record.current().map(|t| format!("{} asks: {question}", t.agent)),
-            Hold::Spent(limit) if !limit.contains("_per_day") => Some(format!("Held: {}", hold.reason())),
-            _ => None,
+        self.stop_tries(false);
+        let Some(transition) = self.record.current_mut() else { return };
+        transition.state = State::Held(hold.clone());
+        let asker = transition.runs.iter().rfind(|run| matches!(&hold, Hold::Question(it) if run.question.as_ref() == Some(it)));
+        let (text, occasion) = match (&hold, asker) {
+            (Hold::Question(question), Some(run)) => (format!("{} asks: {question}", run.agent), Some(Occasion::Question)),
+            _ => (format!("Held: {}", hold.reason()), matches!(hold, Hold::Spent(_)).then_some(Occasion::Budget)),
         };
-        note.into_iter().for_each(|note| self.queue_write(What::Note(note), Purpose::Explanation));
-        self.record.current_mut().into_iter().for_each(|transition| transition.state = State::Held(hold.clone()));
+        self.report(true, format!("held: {}", hold.reason()));
+        match (hold, occasion) {
+            // A hold that falls on a whole board at once would flood it with notes.
+            (Hold::Spent(limit), _) if limit.contains("_per_day") => self.alert_daily(text),
+            (_, Some(occasion)) => {
+                self.alert(occasion, text.clone());
+                self.queue_write(What::Note(text), Purpose::Explanation);
+            }
+            (_, None) => {}
+        }
     }
 
     /// A digest of what can count as a reply. Nothing tells who edited a body, so `allow_users` leaves it out.
@@ -120,15 +170,16 @@ impl Turn<'_> {
     }
 
     pub fn resume_after_question(&mut self) {
-        let Some(transition) = self.record.current() else { return };
-        let (State::Held(Hold::Question(question)), Some(last)) = (&transition.state, transition.runs.last()) else {
-            return;
-        };
-        let mut run = self.new_run(transition.number, &last.agent, last.round + 1);
-        run.feedback = Some(format!("You asked: {question}\nAny reply is on the card. Go on with the work."));
-        if let Some(transition) = self.record.current_mut() {
-            transition.runs.push(run);
-            transition.state = State::Active;
+        let Some(transition) = self.record.current_mut() else { return };
+        transition.state = State::Active;
+        let runs = transition.runs.iter_mut().enumerate();
+        let asked: Vec<_> = runs.filter_map(|(index, run)| Some((index, run.agent.clone(), run.question.take()?))).collect();
+        for (index, agent, question) in asked {
+            self.add_run(&agent);
+            let Some(transition) = self.record.current_mut() else { return };
+            transition.exchange.iter_mut().for_each(|exchange| exchange.repeat(index));
+            let feedback = format!("You asked: {question}\nAny reply is on the card. Go on with the work.");
+            transition.runs.last_mut().into_iter().for_each(|run| run.feedback = Some(feedback.clone()));
         }
     }
 }

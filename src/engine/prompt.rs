@@ -21,13 +21,20 @@ pub struct AttachedText {
     pub text: String,
 }
 
+/// What has been fetched for a prompt besides the card.
+#[derive(Default)]
+pub struct Extras {
+    pub attached: Vec<AttachedText>,
+    pub blockers: Vec<Card>,
+}
+
 /// What a prompt is made from.
 pub struct Material<'a> {
     pub board: &'a str,
     pub column: &'a str,
     pub agent: &'a str,
     pub card: &'a Card,
-    pub attached: &'a [AttachedText],
+    pub extras: &'a Extras,
     /// Only their comments reach the agent. Empty allows everyone.
     pub allow_users: &'a [String],
 }
@@ -48,6 +55,8 @@ struct Variables<'a> {
     comments: Vec<CommentVariable<'a>>,
     attachments: Vec<AttachmentVariable<'a>>,
     results: Vec<ResultVariable<'a>>,
+    /// The cards that this one waited for.
+    blockers: Vec<BlockerVariable<'a>>,
     /// The latest result.
     previous: &'a str,
 }
@@ -71,6 +80,16 @@ struct ResultVariable<'a> {
     text: &'a str,
 }
 
+#[derive(Default, Serialize)]
+struct BlockerVariable<'a> {
+    title: &'a str,
+    results: Vec<ResultVariable<'a>>,
+}
+
+fn results(card: &Card) -> Vec<ResultVariable<'_>> {
+    card.results.iter().map(|result| ResultVariable { agent: &result.agent, text: &result.text }).collect()
+}
+
 pub fn is_allowed(user: Option<&User>, allow_users: &[String]) -> bool {
     let listed = |handle: &String| allow_users.iter().any(|allowed| allowed.eq_ignore_ascii_case(handle));
     allow_users.is_empty() || user.is_some_and(|user| user.handles.iter().any(listed))
@@ -86,8 +105,9 @@ pub fn render(template: Option<&str>, material: &Material<'_>) -> Result<String,
             Source::Link(url) => url,
             Source::Upload(_) => "",
         },
-        text: material.attached.iter().find(|file| file.name == attachment.name).map_or("", |file| &file.text),
+        text: material.extras.attached.iter().find(|file| file.name == attachment.name).map_or("", |file| &file.text),
     });
+    let blockers = material.extras.blockers.iter();
     let mut variables = Variables {
         card: String::new(),
         board: material.board,
@@ -103,7 +123,8 @@ pub fn render(template: Option<&str>, material: &Material<'_>) -> Result<String,
             .map(|c| CommentVariable { author: c.author.as_ref().map_or("", |user| &user.name), text: &c.text })
             .collect(),
         attachments: attachments.collect(),
-        results: card.results.iter().map(|r| ResultVariable { agent: &r.agent, text: &r.text }).collect(),
+        results: results(card),
+        blockers: blockers.map(|card| BlockerVariable { title: &card.title, results: results(card) }).collect(),
         previous: card.results.last().map_or("", |result| &result.text),
     };
     variables.card = set_apart(&variables);
@@ -140,29 +161,27 @@ fn evaluate(template: &str, variables: &Variables<'_>) -> Result<String, String>
     environment().render_str(template, minijinja::value::Serde(variables)).map_err(|error| error.to_string())
 }
 
-/// Every tag starts with `card`, so that [`defuse`] has one word to look for and leaves HTML in the text alone.
 fn set_apart(variables: &Variables<'_>) -> String {
-    let mut out = String::from("<card>\n");
-    let mut part = |tag: &str, attribute: Option<(&str, &str)>, text: &str| {
-        let attribute = attribute.filter(|(_, value)| !value.is_empty()).map_or(String::new(), |(name, value)| {
-            format!(" {name}=\"{}\"", value.replace(['"', '<', '>', '\n'], " "))
-        });
-        out.push_str(&format!("<card-{tag}{attribute}>\n{}\n</card-{tag}>\n", defuse(text.trim_end())));
-    };
-    part("title", None, variables.title);
+    let mut parts = vec![tagged("title", &[], variables.title)];
     if !variables.body.trim().is_empty() {
-        part("body", None, variables.body);
+        parts.push(tagged("body", &[], variables.body));
     }
     for file in &variables.attachments {
-        part("attachment", Some(("name", file.name)), if file.url.is_empty() { file.text } else { file.url });
+        parts.push(tagged("attachment", &[("name", file.name)], if file.url.is_empty() { file.text } else { file.url }));
     }
-    for result in &variables.results {
-        part("result", Some(("agent", result.agent)), result.text);
+    for BlockerVariable { title, results } in &variables.blockers {
+        parts.extend(results.iter().map(|it| tagged("blocker-result", &[("title", title), ("agent", it.agent)], it.text)));
     }
-    for comment in &variables.comments {
-        part("comment", Some(("author", comment.author)), comment.text);
-    }
-    out + "</card>"
+    parts.extend(variables.results.iter().map(|it| tagged("result", &[("agent", it.agent)], it.text)));
+    parts.extend(variables.comments.iter().map(|it| tagged("comment", &[("author", it.author)], it.text)));
+    format!("<card>\n{}</card>", parts.concat())
+}
+
+/// Every tag starts with `card`, so that [`defuse`] has one word to look for and leaves HTML in the text alone.
+pub fn tagged(tag: &str, attributes: &[(&str, &str)], text: &str) -> String {
+    let attribute = |(name, value): &(&str, &str)| format!(" {name}=\"{}\"", value.replace(['"', '<', '>', '\n'], " "));
+    let attributes: String = attributes.iter().filter(|(_, value)| !value.is_empty()).map(attribute).collect();
+    format!("<card-{tag}{attributes}>\n{}\n</card-{tag}>\n", defuse(text.trim_end()))
 }
 
 /// Keeps text from opening or closing one of our tags.
@@ -184,7 +203,8 @@ mod tests {
     use super::*;
 
     fn rendered(template: Option<&str>, card: &Card, allow_users: &[String]) -> String {
-        let material = Material { board: "b", column: "Draft", agent: "Writer", card, attached: &[], allow_users };
+        let extras = &Extras::default();
+        let material = Material { board: "b", column: "Draft", agent: "Writer", card, extras, allow_users };
         render(template, &material).unwrap()
     }
 

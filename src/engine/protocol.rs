@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use kanbridge_connectors::{Card, CardId, Cursor, Error, Landed, Move, Poll, Traits};
+use kanbridge_connectors::{Card, CardId, ColumnId, Cursor, Error, Landed, Move, NewCard, Poll, Traits};
 
-use super::prompt::AttachedText;
-use super::record::{BlobId, BoardRecord, CardKey, CardRecord, Controls, Past, Pending};
+use super::prompt::Extras;
+use super::record::{Alert, BlobId, BoardRecord, CardKey, CardRecord, Controls, Past, Pending};
 use super::spending::{Account, Spent};
+use super::teamwork::Texts;
 use crate::config::{BoardName, ExecutorName};
 use crate::executors::{Answer, Failure, RunKey, Stop, Try, Usage};
 use crate::setup::Setup;
@@ -41,6 +42,8 @@ pub enum Event {
     /// The answer to [`Action::Ask`].
     Replied(CardKey, Result<Reply, Error>),
     Run(CardKey, RunKey, RunEvent),
+    /// The answer to [`Action::Notify`].
+    Notified(CardKey, Result<(), Error>),
     /// Take no more work.
     Drain,
     /// The time for finishing has run out.
@@ -49,7 +52,9 @@ pub enum Event {
 
 pub enum Reply {
     Read(Option<Box<Card>>),
-    Filled(Box<Card>, Vec<AttachedText>),
+    Filled(Box<Card>, Extras, Texts),
+    Loaded(Texts),
+    Created(CardId),
     Sent,
     Found(Landed),
     Marked,
@@ -57,6 +62,8 @@ pub enum Reply {
 
 pub enum RunEvent {
     Handle(String),
+    /// The next piece of the answer, from a run that is watched.
+    Text(String),
     Usage(Usage),
     Approval(String),
     ApprovalLapsed,
@@ -70,6 +77,8 @@ pub enum Action {
         cursor: Option<Cursor>,
         sweep: bool,
         known: Vec<(CardId, String)>,
+        /// Columns to be listed as if they had a route.
+        tracked: BTreeSet<ColumnId>,
     },
     /// One card has one of these under way at a time.
     Ask(CardKey, Ask),
@@ -78,6 +87,7 @@ pub enum Action {
         executor: ExecutorName,
         request: BlobId,
         this_try: Try,
+        watched: bool,
     },
     Stop(RunKey, Stop),
     /// End what an earlier daemon left running, then report the run as ended.
@@ -88,14 +98,23 @@ pub enum Action {
         this_try: Try,
     },
     Approve(RunKey, bool),
+    /// One card has one of these under way at a time, too.
+    Notify {
+        card: CardKey,
+        title: String,
+        url: Option<String>,
+        alert: Alert,
+    },
     Report(Report),
 }
 
 #[derive(Debug)]
 pub enum Ask {
     Read,
-    /// Names the executor that is about to get the card, if one is.
-    Fill(Box<Card>, Option<ExecutorName>),
+    /// Names the executor that is about to get the card, if one is, and the stored texts that go with it.
+    Fill(Box<Card>, Option<ExecutorName>, Vec<BlobId>),
+    Load(Vec<BlobId>),
+    Create(NewCard),
     Send(Batch),
     Find(Batch, Timestamp),
     Mark(bool),
@@ -147,7 +166,11 @@ impl Decisions {
 
 impl Action {
     pub fn has_effect(&self) -> bool {
-        !matches!(self, Self::Poll { .. } | Self::Report(_) | Self::Ask(_, Ask::Read | Ask::Fill(..) | Ask::Find(..)))
+        match self {
+            // What is loaded must have been stored.
+            Self::Ask(_, Ask::Fill(_, _, texts)) => !texts.is_empty(),
+            _ => !matches!(self, Self::Poll { .. } | Self::Report(_) | Self::Ask(_, Ask::Read | Ask::Find(..))),
+        }
     }
 }
 

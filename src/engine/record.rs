@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::routing::RouteKey;
 use super::spending::Spent;
-use crate::config::{BoardName, ExecutorName};
+use super::team::Exchange;
+use crate::config::{BoardName, ExecutorName, NotifierName};
 use crate::executors::{RunKey, Try, Usage};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,6 +36,15 @@ pub struct CardRecord {
     pub gone: Option<Timestamp>,
     pub priority: Priority,
     pub position: i64,
+    pub closed: bool,
+    /// Those that the board does not call finished.
+    pub blockers: Vec<CardId>,
+    /// Every card that its plans have added.
+    pub children: BTreeMap<CardId, Offspring>,
+    /// The review column that it is in, once people have been told.
+    pub announced: Option<ColumnId>,
+    /// Not yet delivered.
+    pub alerts: Vec<Alert>,
     /// The latest one. Those before it are history.
     pub transition: Option<Transition>,
     pub last_result_number: u32,
@@ -56,7 +66,38 @@ pub struct CardRecord {
     pub conversations: BTreeMap<String, Conversation>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offspring {
+    /// 1 for the child of a card that a person made.
+    pub depth: u32,
+    pub column: ColumnId,
+}
+
+/// A message to people, for one notifier.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub id: String,
+    pub to: NotifierName,
+    pub occasion: Occasion,
+    pub text: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    Review,
+    Failure,
+    Question,
+    Budget,
+}
+
 impl CardRecord {
+    /// A card that has never been at a route, and of which nobody is told, is not.
+    pub fn is_worth_storing(&self) -> bool {
+        self.transition.is_some() || self.announced.is_some() || !self.alerts.is_empty()
+    }
+
     /// The transition of the arrival that the card is still in.
     pub fn current(&self) -> Option<&Transition> {
         self.transition.as_ref().filter(|transition| !transition.left)
@@ -101,7 +142,17 @@ pub struct Transition {
     pub left: bool,
     /// A person asked for it, so the day's limits and the check for a lost state do not hold it.
     pub released: bool,
+    /// A person has told it not to wait for its blockers or children.
+    #[serde(default)]
+    pub waved_on: bool,
     pub runs: Vec<Run>,
+    /// Where `agent` is a team.
+    pub exchange: Option<Box<Exchange>>,
+    /// The route's branch that its result chose.
+    pub branch: Option<usize>,
+    /// The cards that its plan has added so far, in order.
+    #[serde(default)]
+    pub children: Vec<CardId>,
     /// A digest of each field that we write to, from before the first run.
     pub fields: BTreeMap<String, String>,
     /// A digest of what people had written on the card when the last prompt was made.
@@ -163,6 +214,8 @@ pub struct Run {
     pub handle: Option<String>,
     /// Added to the prompt: why the last answer was turned down, or the question that was asked.
     pub feedback: Option<String>,
+    /// It has asked this, and has had no reply.
+    pub question: Option<String>,
     pub last_error: Option<String>,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
@@ -222,6 +275,10 @@ pub enum Part {
     Request,
     Output,
     Attachment(usize),
+    /// The input of a firing, cut from what the run streamed.
+    Piece(usize),
+    /// Stored under the team's first run.
+    TeamResult,
 }
 
 /// The writes that a card is owed, in order.
@@ -272,7 +329,18 @@ pub enum What {
     Attachment { agent: String, number: u32, name: String, bytes: BlobId },
     Note(String),
     Field { name: String, value: String },
+    Child(Child),
     Move(Target),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Child {
+    pub column: ColumnId,
+    pub title: String,
+    pub body: String,
+    pub assignee: Option<String>,
+    /// Its blockers, as places among the transition's children.
+    pub after: Vec<usize>,
 }
 
 impl What {
@@ -286,6 +354,10 @@ impl What {
 
     pub fn is_move(&self) -> bool {
         matches!(self, Self::Move(_))
+    }
+
+    pub fn is_child(&self) -> bool {
+        matches!(self, Self::Child(_))
     }
 }
 
@@ -314,6 +386,8 @@ pub struct BoardRecord {
     pub columns: Vec<(ColumnId, String)>,
     /// The routes whose waiting cards have been counted.
     pub routes: BTreeSet<RouteKey>,
+    /// And the review columns.
+    pub review_columns: BTreeSet<ColumnId>,
 }
 
 /// What holds for all boards.
@@ -322,6 +396,8 @@ pub struct BoardRecord {
 pub struct Controls {
     pub paused: bool,
     pub executors: BTreeMap<ExecutorName, ExecutorPause>,
+    /// When people were last told that a limit for the day is used up.
+    pub day_alerted: Option<Timestamp>,
 }
 
 /// It lasts until a try succeeds. Past `until`, one try at a time finds out whether one can.

@@ -1,15 +1,19 @@
 //! Which agent a card goes to, and where it goes afterwards.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use kanbridge_connectors::{Column, ColumnId, Place, fold_name};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{BoardConfig, RouteConfig};
+use super::record::Target;
+use super::team::says;
+use crate::config::{BoardConfig, BranchConfig, RouteConfig};
+use crate::output;
 use crate::output::fields::Mapping;
 use crate::problem::{Located, Problem, suggest};
-use crate::roster::{Agent, Roster};
+use crate::roster::Roster;
 
 /// Sections that stand among a board's columns without being one. No card goes on to them by itself.
 const NOT_COLUMNS: &[&str] = &[
@@ -44,6 +48,9 @@ const NOT_COLUMNS: &[&str] = &[
     "notas",
 ];
 const FAILED_COLUMNS: &[&str] = &["Failed", "失败", "失敗"];
+const DONE_COLUMNS: &[&str] = &["Done", "Complete", "Completed", "Finished", "Closed", "Published", "完成", "已完成", "已发布"];
+/// Parts of a folded name.
+const REVIEW_WORDS: &[&str] = &["review", "审核", "审阅", "评审", "審核", "審閱"];
 
 /// Tells routes apart. Changing a route's agent or next column leaves it the same route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,12 +66,72 @@ pub struct Route {
     pub key: RouteKey,
     /// As spelled in the config.
     pub assignee: Option<String>,
-    /// An id in the roster.
+    /// The id of an agent or a team.
     pub agent: String,
     pub next: Option<ColumnId>,
     pub next_assignee: Option<String>,
     pub template: Option<Arc<str>>,
     pub fields: Mapping,
+    pub branches: Vec<Branch>,
+    /// Where its agent, a planner, may add cards.
+    pub children: Vec<ColumnId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch {
+    pub when: Condition,
+    pub next: ColumnId,
+    pub next_assignee: Option<String>,
+}
+
+/// Letter case plays no part in either.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Keyword(String),
+    Field { key: String, equals: String },
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Keyword(keyword) => f.write_str(keyword),
+            Self::Field { key, equals } => write!(f, "{key} = {equals}"),
+        }
+    }
+}
+
+impl Route {
+    pub fn plain(key: RouteKey, agent: String, next: Option<ColumnId>) -> Self {
+        let (fields, branches, children) = Default::default();
+        Self { key, assignee: None, agent, next, next_assignee: None, template: None, fields, branches, children }
+    }
+
+    /// The first branch that fits a result.
+    pub fn branch_for(&self, result: &str) -> Option<usize> {
+        let json = std::cell::LazyCell::new(|| output::json_in(result).unwrap_or_default());
+        self.branches.iter().position(|branch| match &branch.when {
+            Condition::Keyword(keyword) => says(result, keyword),
+            Condition::Field { key, equals } => {
+                output::fields::text_at(&json, key).is_some_and(|it| it.trim().to_lowercase() == equals.to_lowercase())
+            }
+        })
+    }
+
+    /// An assignee is taken off only to hand over to another, so that dragging the card back runs it again.
+    pub fn target(&self, branch: Option<&Branch>) -> Target {
+        let (next, assign) =
+            branch.map_or((self.next.as_ref(), &self.next_assignee), |it| (Some(&it.next), &it.next_assignee));
+        Target {
+            column: next.unwrap_or(&self.key.column).clone(),
+            unassign: self.assignee.clone().filter(|_| assign.is_some()),
+            assign: assign.clone(),
+        }
+    }
+
+    /// Wherever a card can go afterwards.
+    pub fn targets(&self) -> impl Iterator<Item = Target> {
+        self.branches.iter().map(Some).chain([None]).map(|branch| self.target(branch))
+    }
 }
 
 /// A board's routes, matched against its columns as they are now.
@@ -74,6 +141,11 @@ pub struct Routing {
     /// Routes with an assignee first, since the more specific one wins.
     pub routes: Vec<Route>,
     pub failed_column: Option<ColumnId>,
+    pub done_columns: BTreeSet<ColumnId>,
+    /// Empty unless someone is to be notified.
+    pub review_columns: BTreeSet<ColumnId>,
+    /// Of the columns that routes start at or lead to.
+    pub limits: BTreeMap<ColumnId, u32>,
     /// Names that match nothing on the board. A route with one is left out; the others carry on.
     pub problems: Vec<Problem>,
 }
@@ -94,7 +166,45 @@ impl Routing {
         let own: Vec<Route> = routing.self_routes(board, roster).collect();
         routing.routes.extend(own);
         routing.routes.sort_by_key(|route| route.assignee.is_none());
+        routing.classify_columns(board);
         routing
+    }
+
+    fn classify_columns(&mut self, board: &BoardConfig) {
+        let mut problems = Vec::new();
+        let mut found = |name: &Located<String>| self.resolve(name).map_err(|problem| problems.push(problem)).ok();
+        let ids = |wanted: &dyn Fn(&Column) -> bool| -> BTreeSet<ColumnId> {
+            self.columns.iter().filter(|column| wanted(column)).map(|column| column.id.clone()).collect()
+        };
+        let mut named = |names: &Option<Vec<_>>| Some(names.as_ref()?.iter().filter_map(&mut found).collect());
+        let done = named(&board.done_columns).unwrap_or_else(|| {
+            let by_name = ids(&|column| DONE_COLUMNS.iter().any(|name| column.is_called(name)));
+            let last = self.columns.iter().rfind(|column| self.takes_cards(column)).map(|column| column.id.clone());
+            if by_name.is_empty() { last.into_iter().collect() } else { by_name }
+        });
+        let review = named(&board.review_columns).unwrap_or_else(|| {
+            ids(&|column| {
+                self.route(&Place { column: column.id.clone(), assignees: Vec::new() }).is_none()
+                    && REVIEW_WORDS.iter().any(|word| fold_name(&column.name).contains(word))
+            })
+        });
+        let own_limits = self.columns.iter().filter_map(|column| Some((column.id.clone(), column.limit?)));
+        let set_limits = board.wip_limits.iter().filter_map(|(name, limit)| Some((found(name)?, *limit)));
+        self.limits = own_limits.chain(set_limits).filter(|(_, limit)| *limit > 0).collect();
+        let is_at = |route: &Route, id: &ColumnId| route.key.column == *id || route.targets().any(|it| it.column == *id);
+        self.limits.retain(|id, _| self.routes.iter().any(|route| is_at(route, id)));
+        (self.done_columns, self.review_columns) = (done, if board.announces_reviews { review } else { BTreeSet::new() });
+        self.problems.extend(problems);
+    }
+
+    /// Whether a card that is done may go on to it by itself.
+    fn takes_cards(&self, column: &Column) -> bool {
+        Some(&column.id) != self.failed_column.as_ref() && !NOT_COLUMNS.iter().any(|name| column.is_called(name))
+    }
+
+    /// The columns whose cards polls must tell of, with a route or without.
+    pub fn tracked_columns(&self) -> BTreeSet<ColumnId> {
+        self.limits.keys().chain(&self.review_columns).cloned().collect()
     }
 
     pub fn route(&self, place: &Place) -> Option<&Route> {
@@ -135,17 +245,22 @@ impl Routing {
     }
 
     fn configured(&self, config: &RouteConfig, roster: &Roster) -> Result<Route, Problem> {
+        let branch = |it: &BranchConfig| {
+            Ok(Branch { when: it.when.clone(), next: self.resolve(&it.next)?, next_assignee: it.next_assignee.clone() })
+        };
         Ok(Route {
             key: RouteKey {
                 column: self.resolve(&config.column)?,
                 assignee: config.assignee.as_deref().map(fold_name),
             },
             assignee: config.assignee.clone(),
-            agent: named_agent(roster, &config.agent)?.id.clone(),
+            agent: named_agent(roster, &config.agent)?.to_owned(),
             next: config.next.as_ref().map(|next| self.resolve(next)).transpose()?,
             next_assignee: config.next_assignee.clone(),
             template: config.template.as_ref().map(|template| template.value.as_str().into()),
             fields: config.fields.value.clone(),
+            branches: config.branches.iter().map(branch).collect::<Result<_, Problem>>()?,
+            children: config.children.iter().map(|name| self.resolve(name)).collect::<Result<_, _>>()?,
         })
     }
 
@@ -156,18 +271,9 @@ impl Routing {
             let overridden = board.routes.iter().any(|route| {
                 route.assignee.is_none() && self.called(&route.column.value).is_some_and(|c| c.id == column.id)
             });
-            let next = self.columns.get(index + 1).filter(|next| {
-                Some(&next.id) != self.failed_column.as_ref() && !NOT_COLUMNS.iter().any(|name| next.is_called(name))
-            });
-            (!overridden).then(|| Route {
-                key: RouteKey { column: column.id.clone(), assignee: None },
-                assignee: None,
-                agent: agent.id.clone(),
-                next: next.map(|next| next.id.clone()),
-                next_assignee: None,
-                template: None,
-                fields: Mapping::new(),
-            })
+            let next = self.columns.get(index + 1).filter(|next| self.takes_cards(next)).map(|next| next.id.clone());
+            let key = RouteKey { column: column.id.clone(), assignee: None };
+            (!overridden).then(|| Route::plain(key, agent.to_owned(), next))
         })
     }
 }
@@ -182,15 +288,15 @@ pub fn is_routed(board: &BoardConfig, roster: &Roster, column: &Column, assignee
         })
 }
 
-pub fn named_agent<'a>(roster: &'a Roster, name: &Located<String>) -> Result<&'a Agent, Problem> {
-    roster.get(&name.value).ok_or_else(|| {
-        let remedy = suggest(&name.value, roster.agents.iter().map(|agent| agent.id.as_str()));
+pub fn named_agent<'a>(roster: &'a Roster, name: &Located<String>) -> Result<&'a str, Problem> {
+    roster.id_of(&name.value).ok_or_else(|| {
+        let remedy = suggest(&name.value, roster.ids());
         name.at.problem(format!("the roster has no agent `{}`; {remedy}", name.value))
     })
 }
 
-pub fn heading_agent<'a>(column: &Column, roster: &'a Roster) -> Option<&'a Agent> {
-    column.parentheses().find_map(|name| roster.get(name))
+pub fn heading_agent<'a>(column: &Column, roster: &'a Roster) -> Option<&'a str> {
+    column.parentheses().find_map(|name| roster.id_of(name))
 }
 
 /// The card's own spelling of the assignee that a route asks for.

@@ -5,11 +5,12 @@ use std::time::Duration;
 use kanbridge_connectors::Card;
 
 use super::card::{Turn, digest};
-use super::prompt::{self, AttachedText, Material};
+use super::prompt::{self, Extras, Material};
 use super::record::{BlobId, Conversation, ExecutorPause, Hold, Part, Run, RunState, State, Stopping};
 use super::spending::{Account, Spent, hour_of};
+use super::teamwork::Texts;
 use super::time::{DAY, after, backoff};
-use super::{Action, Change, Report, RunEvent};
+use super::{Action, Change, Report, RunEvent, question_in, triage};
 use crate::config::ExecutorName;
 use crate::executors::{Answer, Failure, FailureClass, Job, RunKey, Stop, Usage};
 
@@ -17,7 +18,15 @@ use crate::executors::{Answer, Failure, FailureClass, Job, RunKey, Stop, Usage};
 const NAMED_WAITS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=DAY;
 
 impl Turn<'_> {
-    pub fn new_run(&self, transition: u32, agent: &str, round: u32) -> Run {
+    /// Adds the agent's next turn to the current transition.
+    pub fn add_run(&mut self, agent: &str) {
+        let Some(transition) = self.record.current() else { return };
+        let round = transition.runs.iter().filter(|run| run.agent == agent).count() as u32 + 1;
+        let run = self.new_run(transition.number, agent, round);
+        self.record.current_mut().into_iter().for_each(|transition| transition.runs.push(run.clone()));
+    }
+
+    fn new_run(&self, transition: u32, agent: &str, round: u32) -> Run {
         let readable: String = agent.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
         let unique = self.unique(&format!("run {transition} {agent} {round}"));
         Run {
@@ -32,6 +41,7 @@ impl Turn<'_> {
             unsettled: false,
             handle: None,
             feedback: None,
+            question: None,
             last_error: None,
             started: None,
             ended: None,
@@ -63,7 +73,7 @@ impl Turn<'_> {
     }
 
     /// Stores the request and sends it, unless something has come between since the run was admitted.
-    pub fn start(&mut self, key: &RunKey, card: &Card, attached: &[AttachedText]) {
+    pub fn start(&mut self, key: &RunKey, card: &Card, extras: &Extras, texts: &Texts) {
         let Some((_, executor)) = self.admitted_run().filter(|(run, _)| run == key) else { return };
         let paused = self.shared.controls.executors.get(&executor).is_some_and(|pause| self.now < pause.until);
         if paused || self.shared.controls.paused || self.shared.draining {
@@ -76,7 +86,7 @@ impl Turn<'_> {
         self.record.last_result_number = self.record.last_result_number.max(card.last_result_number);
         let Some((request, run)) = self.blob(key, Part::Request).zip(self.run_mut(key).cloned()) else { return };
         if !run.unsettled {
-            let job = self.job(&run, &executor, card, attached);
+            let job = self.job(&run, &executor, card, extras, texts);
             match job.and_then(|job| serde_json::to_vec(&job).map_err(|error| error.to_string())) {
                 Ok(bytes) => self.shared.out.changes.push(Change::Blob(self.key.clone(), request, bytes.into())),
                 Err(problem) => return self.fail(key, format!("the prompt cannot be made: {problem}")),
@@ -108,7 +118,10 @@ impl Turn<'_> {
             }
         }
         self.shared.slots.entry(key.clone()).and_modify(|slot| slot.started = true);
-        self.shared.out.act(Action::Start { card: self.key.clone(), executor, request, this_try });
+        let mut exchange = self.record.current_mut().and_then(|transition| transition.exchange.as_mut());
+        exchange.iter_mut().for_each(|exchange| exchange.started(request.run, now));
+        let watched = exchange.is_some_and(|exchange| exchange.is_watched(request.run));
+        self.shared.out.act(Action::Start { card: self.key.clone(), executor, request, this_try, watched });
     }
 
     fn hold_if_state_was_lost(&mut self, card: &Card) -> bool {
@@ -117,21 +130,24 @@ impl Turn<'_> {
         unknown.is_some_and(|transition| bears(&transition.agent)).then(|| self.hold(Hold::AlreadyHasResult)).is_some()
     }
 
-    fn job(&self, run: &Run, executor: &ExecutorName, card: &Card, attached: &[AttachedText]) -> Result<Job, String> {
+    fn job(&self, run: &Run, executor: &ExecutorName, card: &Card, extras: &Extras, texts: &Texts) -> Result<Job, String> {
         let agent = self.shared.setup.roster.get(&run.agent).ok_or("the roster no longer has the agent")?;
         let transition = self.record.current().ok_or("the card has left its route")?;
-        let template = self.board.routing.by_key(&transition.route).and_then(|route| route.template.as_deref());
+        let (route, own_turn) = (self.board.routing.by_key(&transition.route), self.is_own_turn(&run.key));
+        let most_children = self.shared.setup.config.limits.children_per_card;
+        let plan = route.filter(|_| own_turn).and_then(|it| triage::instruction(&self.board.routing, it, most_children));
         let material = Material {
             board: self.key.board.as_str(),
             column: &transition.column,
             agent: &agent.id,
             card,
-            attached,
+            extras,
             allow_users: &self.board.config.allow_users,
         };
-        let mut prompt = prompt::render(template, &material)?;
-        prompt.extend(run.feedback.iter().flat_map(|feedback| ["\n\n", feedback]));
-        let conversation = self.record.conversations.get(&agent.id).filter(|last| last.executor == *executor);
+        let prompt = prompt::render(route.and_then(|route| route.template.as_deref()), &material)?;
+        let parts = [Some(prompt), self.briefing(&run.key, texts), plan, run.feedback.clone()];
+        let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        let conversation = self.record.conversations.get(&agent.id).filter(|last| own_turn && last.executor == *executor);
         let conversation = conversation.map(|last| last.id.clone());
         Ok(Job { conversation, ..Job::new(agent, self.key.board.clone(), card, prompt) })
     }
@@ -153,6 +169,7 @@ impl Turn<'_> {
                 stopping.for_each(|stopping| stopping.this_try.handle = Some(handle.clone()));
                 self.run_mut(key).into_iter().for_each(|run| run.handle = Some(handle.clone()));
             }
+            RunEvent::Text(piece) => self.streamed(key, &piece),
             RunEvent::Usage(usage) => {
                 self.account_for(key, usage);
                 self.stop_if_over_budget(key);
@@ -164,7 +181,10 @@ impl Turn<'_> {
             RunEvent::ApprovalLapsed => {
                 self.shared.slots.get_mut(key).into_iter().for_each(|slot| slot.approval = None)
             }
-            RunEvent::Ended(outcome) => self.ended(key, outcome),
+            RunEvent::Ended(outcome) => {
+                self.ended(key, outcome);
+                self.blob(key, Part::Output).into_iter().for_each(|output| self.live.streams.forget(output.run));
+            }
         }
     }
 
@@ -178,7 +198,7 @@ impl Turn<'_> {
     }
 
     fn stop_if_over_budget(&mut self, key: &RunKey) {
-        let run = self.record.active().and_then(|transition| transition.runs.iter().find(|run| run.key == *key));
+        let run = self.record.current().and_then(|transition| transition.runs.iter().find(|run| run.key == *key));
         let budget = run.and_then(|run| self.shared.ledger.spent_budget(&self.shared.setup.config, self.record, run));
         if let Some(slot) = self.shared.slots.get_mut(key).filter(|slot| slot.over_budget.is_none() && budget.is_some())
         {
@@ -195,6 +215,7 @@ impl Turn<'_> {
         }
         self.live.abandoning.remove(key);
         let cancelled = self.record.stopping.extract_if(.., |stopping| stopping.this_try.key == *key).next();
+        let outcome = if cancelled.is_some() { outcome } else { outcome.and_then(|answer| self.vetted(answer)) };
         match (cancelled, slot, outcome) {
             // It is paid for, so `logs` shows it, but the card has moved on without it.
             (Some(stopping), _, Ok(answer)) => {
@@ -213,6 +234,18 @@ impl Turn<'_> {
                 None => self.try_failed(key, &slot.executor, failure),
             },
             _ => {}
+        }
+    }
+
+    /// A lone planner is asked again for a plan that will not do.
+    fn vetted(&self, answer: Answer) -> Result<Answer, Failure> {
+        let is_result = self.record.current().is_some_and(|it| it.exchange.is_none()) && question_in(&answer.text).is_none();
+        match is_result.then(|| self.children_in(&answer.text)) {
+            Some(Err(fault)) => {
+                let feedback = format!("Your last plan was turned down: {fault}. Answer again.");
+                Err(Failure::new(FailureClass::Rejected { feedback, conversation: answer.conversation }, fault))
+            }
+            _ => Ok(answer),
         }
     }
 
@@ -292,18 +325,24 @@ impl Turn<'_> {
         let Some(transition) = self.record.current_mut().filter(|transition| open(&transition.state)) else { return };
         (transition.state, transition.ended) = (State::Cancelled(reason.to_owned()), Some(now));
         let agent = transition.agent.clone();
-        for run in transition.runs.iter_mut().filter(|run| matches!(run.state, RunState::Open | RunState::RetryAt(_))) {
-            run.state = RunState::Cancelled;
-        }
-        self.stop_tries();
+        self.cancel_runs();
         self.report(false, format!("{agent} cancelled: {reason}"));
     }
 
-    /// Stops every try that may be running, here or out of our sight.
-    pub fn stop_tries(&mut self) {
+    pub fn cancel_runs(&mut self) {
+        let runs = self.record.transition.iter_mut().flat_map(|transition| &mut transition.runs);
+        for run in runs.filter(|run| matches!(run.state, RunState::Open | RunState::RetryAt(_))) {
+            run.state = RunState::Cancelled;
+        }
+        self.stop_tries(true);
+    }
+
+    /// Stops every try that may be running out of our sight, and with `all` those in it too.
+    pub fn stop_tries(&mut self, all: bool) {
         let Some(transition) = self.record.transition.as_mut() else { return };
         for (index, run) in transition.runs.iter_mut().enumerate() {
             match self.shared.slots.get(&run.key).map(|slot| slot.started) {
+                Some(true) if !all => continue,
                 Some(true) => self.shared.out.act(Action::Stop(run.key.clone(), Stop::Cancel)),
                 Some(false) => drop(self.shared.slots.remove(&run.key)),
                 None => {}

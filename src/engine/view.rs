@@ -7,9 +7,11 @@ use kanbridge_connectors::CardId;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::blockers::{Standing, cycle_in_words};
 use super::board::BoardState;
 use super::card::Entry;
 use super::record::{CardKey, Hold, Run, RunState, State, Transition};
+use super::room::Claim;
 use super::spending::Spent;
 use crate::config::{BoardName, ExecutorName};
 
@@ -243,7 +245,7 @@ impl Engine {
         let entry = self.cards.get(key)?;
         let (record, board) = (&entry.record, self.boards.get(&key.board));
         let transition = record.transition.as_ref()?;
-        let (state, reason) = self.standing(entry, transition, board.filter(|board| board.configured));
+        let (state, reason) = self.standing(key, entry, transition, board.filter(|board| board.configured));
         let column = record.place.as_ref().map(|place| match board {
             _ if place.column == transition.route.column => transition.column.as_str(),
             Some(board) => board.routing.column_name(&place.column),
@@ -262,7 +264,7 @@ impl Engine {
         })
     }
 
-    fn standing(&self, entry: &Entry, transition: &Transition, board: Option<&BoardState>) -> (CardState, String) {
+    fn standing(&self, key: &CardKey, entry: &Entry, transition: &Transition, board: Option<&BoardState>) -> (CardState, String) {
         let Entry { record, live } = entry;
         let waiting = |reason: String| (CardState::Waiting, reason);
         let runs = record.active().into_iter().flat_map(|transition| &transition.runs);
@@ -274,7 +276,8 @@ impl Engine {
                 }
                 None => {
                     let (agent, attempt) = (&run.agent, run.attempts_spent + 1);
-                    (CardState::Running, format!("{agent} is working on {}, attempt {attempt}", slot.executor))
+                    let turn = transition.exchange.as_ref().map(|_| format!(", turn {}", run.round)).unwrap_or_default();
+                    (CardState::Running, format!("{agent} is working on {}{turn}, attempt {attempt}", slot.executor))
                 }
             };
         }
@@ -293,6 +296,9 @@ impl Engine {
         if let Some(until) = live.may_land_until.filter(|until| *until > self.shared.now) {
             return waiting(format!("a write got no answer; it is sent again if it is not there by {}", clock(until)));
         }
+        if let Some(standing) = flow_wait(key, entry, board) {
+            return standing;
+        }
         if writing {
             return (CardState::Writing, "the outcome is stored, and is being written to the card".into());
         }
@@ -304,6 +310,10 @@ impl Engine {
                 let (attempt, error) = (run.attempts_spent, run.last_error.as_deref().unwrap_or_default());
                 return waiting(format!("attempt {attempt} failed, and the next starts at {}: {error}", clock(at)));
             }
+        }
+        let exchange = transition.exchange.as_ref().filter(|_| live.tickets.is_empty());
+        if let Some((it, until)) = exchange.and_then(|exchange| exchange.cooling(self.shared.now).next()) {
+            return waiting(format!("`{} -> {}` cools down until {}", it.from, it.to, clock(until)));
         }
         self.place_in_line(live.tickets.first().map(|(executor, _)| executor))
     }
@@ -329,6 +339,31 @@ impl Engine {
             _ => (CardState::Queued, "waiting to start".into()),
         }
     }
+}
+
+/// A wait for other cards, or for room in a column.
+fn flow_wait(key: &CardKey, Entry { record, live }: &Entry, board: &BoardState) -> Option<(CardState, String)> {
+    if let Some(titles) = board.watches.cycle(&key.id, &live.awaited) {
+        return Some((CardState::Held, cycle_in_words(&titles)));
+    }
+    let awaited = board.watches.unfinished(&live.awaited).map(|(id, standing)| match standing {
+        Standing::Open { title, column, .. } => format!("\"{title}\" in {}", board.routing.column_name(column)),
+        Standing::Missing => format!("{id}, which is not on this board"),
+        Standing::Unread | Standing::Finished => id.to_string(),
+    });
+    let awaited = awaited.collect::<Vec<_>>().join("; ");
+    if !awaited.is_empty() {
+        let whom = if record.active().is_some() { "is blocked by" } else { "waits for its child cards:" };
+        return Some((CardState::Waiting, format!("it {whom} {awaited}. `kanbridge retry` goes ahead without them")));
+    }
+    let (claim, _) = live.claims.iter().find(|(claim, _)| board.rooms.is_waiting(claim, &key.id))?;
+    let (column, limit) = (board.routing.column_name(claim.column()), board.routing.limits.get(claim.column())?);
+    Some(match claim {
+        Claim::Work(_) => (CardState::Queued, format!("{column} is at its work-in-progress limit of {limit}")),
+        Claim::Enter(_) => {
+            (CardState::Waiting, format!("its work is done, and {column} is full: its work-in-progress limit is {limit}"))
+        }
+    })
 }
 
 fn clock(time: Timestamp) -> Timestamp {

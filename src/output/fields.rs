@@ -10,11 +10,12 @@ pub type Mapping = BTreeMap<String, String>;
 /// Each field's name and new text. What the answer leaves out, or gives as null, leaves its field alone.
 pub fn values(mapping: &Mapping, answer: &str) -> Vec<(String, String)> {
     let json = (!mapping.is_empty()).then(|| serde_json::from_str::<Value>(answer).ok()).flatten().unwrap_or_default();
-    let value = |(key, field): (&String, &String)| {
-        let value = if key.starts_with('/') { json.pointer(key) } else { json.get(key) };
-        Some((field.clone(), text(value.filter(|value| !value.is_null())?)))
-    };
-    mapping.iter().filter_map(value).collect()
+    mapping.iter().filter_map(|(key, field)| Some((field.clone(), text_at(&json, key)?))).collect()
+}
+
+/// What is under a key or a JSON Pointer, as text.
+pub fn text_at(json: &Value, key: &str) -> Option<String> {
+    if key.starts_with('/') { json.pointer(key) } else { json.get(key) }.filter(|value| !value.is_null()).map(text)
 }
 
 fn text(value: &Value) -> String {

@@ -77,6 +77,11 @@ impl Contract {
     }
 }
 
+/// The JSON that an answer most likely means, with or without a contract.
+pub fn json_in(answer: &str) -> Result<Value, String> {
+    Ok(extract::candidates(answer)?.into_iter().next().map(|likeliest| likeliest.value).unwrap_or_default())
+}
+
 fn validator(schema: &Value) -> Result<Validator, String> {
     jsonschema::options().should_validate_formats(true).build(schema).map_err(|error| {
         format!("this is not a JSON Schema that stands alone: {error}; mend it, and keep each `$ref` within the file")

@@ -2,6 +2,7 @@
 
 pub mod outline;
 mod read;
+pub mod team;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use kanbridge_connectors::fold_name;
 
 use crate::config::{TEXT_LIMIT, read_text};
 use crate::problem::{Located, Location, Problem};
+use team::Team;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
@@ -42,6 +44,7 @@ impl Agent {
 pub struct Roster {
     /// In file order, with the headings that have only a description.
     pub agents: Vec<Agent>,
+    pub teams: Vec<Team>,
     /// Likely mistakes that do not keep the roster from being used.
     pub warnings: Vec<Problem>,
 }
@@ -67,8 +70,18 @@ impl Roster {
         roster.with_distinct_ids()
     }
 
+    /// Adds the teams in `file`, if there is one.
+    pub fn with_teams(mut self, file: &Path) -> Result<Self, Problem> {
+        if file.try_exists().unwrap_or(true) {
+            let (teams, warnings) = team::read(file, &read_text(file)?, &self)?;
+            self.teams = teams;
+            self.warnings.extend(warnings);
+        }
+        Ok(self)
+    }
+
     fn parse(file: &Path, text: &str, in_folder: bool) -> Result<Self, Problem> {
-        let alone = |agent| Self { agents: vec![agent], warnings: Vec::new() };
+        let alone = |agent| Self { agents: vec![agent], ..Self::default() };
         match read::one_agent(file, text)? {
             Some(agent) if in_folder => Ok(alone(agent)),
             // A roster may have front matter of its own.
@@ -105,6 +118,28 @@ impl Roster {
         let name = fold_name(name);
         let by = |key: fn(&Agent) -> &str| self.agents.iter().find(|agent| fold_name(key(agent)) == name);
         by(|agent| &agent.id).or_else(|| by(|agent| &agent.name))
+    }
+
+    pub fn team(&self, id: &str) -> Option<&Team> {
+        self.teams.iter().find(|team| team.id == id)
+    }
+
+    /// The id of the team or agent that a route or a heading means by `name`.
+    pub fn id_of(&self, name: &str) -> Option<&str> {
+        let folded = fold_name(name);
+        let by = |key: fn(&Team) -> &str| self.teams.iter().find(|team| fold_name(key(team)) == folded);
+        let agent = || self.get(name).map(|agent| agent.id.as_str());
+        by(|team| &team.id).map(|team| &*team.id).or_else(agent).or_else(|| Some(&by(|team| &team.name)?.id))
+    }
+
+    /// Of every agent and team.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.agents.iter().map(|agent| &*agent.id).chain(self.teams.iter().map(|team| &*team.id))
+    }
+
+    /// The agents that do the work of the team or agent with this id.
+    pub fn agents_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Agent> {
+        self.team(id).map_or(vec![id], |team| team.agents().collect()).into_iter().filter_map(|id| self.get(id))
     }
 }
 

@@ -183,7 +183,7 @@ impl World {
                     self.calls.push(action);
                 }
                 Action::Poll { .. } => self.calls.push(action),
-                Action::Approve(..) | Action::Report(_) => {}
+                Action::Approve(..) | Action::Notify { .. } | Action::Report(_) => {}
             }
         }
     }
@@ -261,7 +261,8 @@ impl World {
         let entry = self.cards.get(id).filter(|entry| !entry.deleted);
         Ok(match ask {
             Ask::Read => Reply::Read(entry.map(|entry| Box::new(entry.card.clone()))),
-            Ask::Fill(card, _) => Reply::Filled(card, Vec::new()),
+            Ask::Fill(card, ..) => Reply::Filled(card, Default::default(), Default::default()),
+            Ask::Load(_) | Ask::Create(_) => unreachable!(),
             Ask::Mark(_) => Reply::Marked,
             Ask::Send(batch) => self.write(id, batch).map(|()| Reply::Sent)?,
             Ask::Find(batch, _) => {
@@ -318,7 +319,7 @@ impl World {
                 (true, true) => return,
             }
         }
-        panic!("the engine spins");
+        panic!("the engine spins: {:?}", self.calls);
     }
 
     /// Serves the board through the engine's next deadlines, for this long.

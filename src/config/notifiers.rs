@@ -1,0 +1,33 @@
+//! The `[notify.NAME]` tables.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::table::Table;
+use super::{BoardConfig, BoardName, NotifierConfig, NotifierName};
+use crate::engine::record::Occasion;
+use crate::problem::{Problem, suggest};
+
+/// The keys that every kind of notifier has.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NotifierKeys {
+    on: Option<Vec<Occasion>>,
+    boards: Option<Vec<BoardName>>,
+}
+
+pub fn read(tables: Table<'_>, known: &mut [BoardConfig]) -> Result<BTreeMap<NotifierName, NotifierConfig>, Problem> {
+    let mut notifiers = BTreeMap::new();
+    for (name, mut table) in tables.into_tables()? {
+        let NotifierKeys { on, boards } = table.take()?;
+        if let Some(unknown) = boards.iter().flatten().find(|name| known.iter().all(|board| board.name != **name)) {
+            let remedy = suggest(unknown.as_str(), known.iter().map(|board| board.name.as_str()));
+            return Err(table.at("boards").problem(format!("there is no board `{unknown}`; {remedy}")));
+        }
+        let notifier = NotifierConfig { on, boards, settings: table.rest()? };
+        known.iter_mut().for_each(|board| board.announces_reviews |= notifier.takes(Occasion::Review, &board.name));
+        notifiers.insert(name.into(), notifier);
+    }
+    Ok(notifiers)
+}
