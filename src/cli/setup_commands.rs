@@ -30,6 +30,9 @@ pub enum Command {
         /// Add missing columns, fields and webhooks; nothing is removed
         #[arg(long)]
         fix: bool,
+        /// Print the boards and teams as a Mermaid flowchart
+        #[arg(long, conflicts_with = "json")]
+        mermaid: bool,
         /// Take this as the default executor
         #[arg(long, value_name = "NAME")]
         executor: Option<String>,
@@ -106,10 +109,13 @@ impl Command {
                 let request = init::Request { dir: &dir, template, executor, url, api_url };
                 output::init(&request, &init::init(&request).await?)
             }
-            Self::Check { fix, executor, json } => {
+            Self::Check { fix, mermaid, executor, json } => {
                 let report = check::check(&Source { executor, ..source }, fix).await;
                 ok = report.ok;
-                render(&report, json, output::check)?
+                if mermaid && !ok {
+                    eprint!("{}", output::check(&report));
+                }
+                if mermaid { report.mermaid } else { render(&report, json, output::check)? }
             }
             Self::Cards { file, json } => {
                 let boards = listing::cards(&source, file.as_deref()).await?;

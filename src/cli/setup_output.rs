@@ -48,6 +48,14 @@ pub fn agents(roster: &Agents) -> String {
             lines.extend(keys.zip(value).map(|(key, line)| format!("  {key:12} {line}")));
         }
     }
+    for team in &roster.teams {
+        lines.push(format!("Team {}", team.id));
+        lines.extend(team.connections.iter().map(|it| {
+            let until = it.stop_keyword.as_ref().map(|keyword| format!(", until {keyword}")).unwrap_or_default();
+            let rounds = counted(it.max_rounds as usize, "round");
+            format!("  {} -> {}: {}, {}, up to {rounds}{until}", it.from, it.to, it.trigger, it.transform)
+        }));
+    }
     if roster.agents.is_empty() {
         lines.push("No agents. An agent is a heading with a `System prompt:` line under it.".to_owned());
     }

@@ -82,7 +82,7 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
     let runner = peers.runners.get(&peers.setup.executor_of(agent)?).context("the config has lost the executor")?;
     let column = routing.column_name(&card.place.column);
     let (board, allow_users) = (config.name.as_str(), &config.allow_users);
-    let material = Material { board, column, agent: &agent.id, card: &card, attached: &attached, allow_users };
+    let material = Material { board, column, agent: &agent.id, card: &card, extras: &attached, allow_users };
     let prompt = prompt::render(route.template.as_deref(), &material).map_err(anyhow::Error::msg)?;
     let outcome = run_once(runner, Job::new(agent, config.name.clone(), &card, prompt)).await?;
     let next = if outcome.is_ok() { &route.next } else { &routing.failed_column };

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
-use kanbridge_connectors::{Card, Column, Finding, Level, Listing, Place};
+use kanbridge_connectors::{Card, Column, Finding, Level, Listing};
 use serde::Serialize;
 
-use super::needs;
+use super::{flow, needs};
 use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
 use crate::daemon::StateDir;
 use crate::engine::BACKLOG_LIMIT;
@@ -25,6 +25,8 @@ pub struct Report {
     pub boards: Vec<BoardReport>,
     /// Those that some agent uses.
     pub executors: Vec<ExecutorReport>,
+    /// The boards and teams as a Mermaid flowchart.
+    pub mermaid: String,
 }
 
 #[derive(Serialize)]
@@ -35,6 +37,8 @@ pub struct BoardReport {
     pub routes: Vec<RouteReport>,
     /// None if the board could not be read.
     pub cards: Option<Waiting>,
+    #[serde(skip)]
+    routing: Routing,
 }
 
 #[derive(Serialize)]
@@ -81,13 +85,16 @@ pub async fn check(source: &Source, fix: bool) -> Report {
             report.findings = files(&setup);
             report.boards = join_all(setup.config.boards.iter().map(|config| board(&setup, config, fix))).await;
             executors(&setup, &mut report).await;
+            report.findings.extend(notifiers(&setup).await);
+            let routings: Vec<_> = report.boards.iter().map(|board| (board.name.as_str(), &board.routing)).collect();
+            report.mermaid = flow::mermaid(&routings, &setup.roster.teams);
         }
         Err(problem) => report.findings.push(error(problem)),
     }
     Report { ok: report.count(Level::Error) == 0, ..report }
 }
 
-fn files(Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
+fn files(setup @ Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
     let ids: Vec<&str> = roster.with_prompts().map(|agent| agent.id.as_str()).collect();
     let (file, agents) = (config.file.display(), config.agents.display());
     let mut findings = vec![
@@ -102,13 +109,26 @@ fn files(Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
             false => Finding::new(Level::Ok, format!("{agents} has {}", ids.join(", "))),
         },
     ];
+    let teams: Vec<&str> = roster.teams.iter().map(|team| team.id.as_str()).collect();
+    if !teams.is_empty() {
+        findings.push(Finding::new(Level::Ok, format!("{} has {}", config.teams.display(), teams.join(", "))));
+    }
     findings.extend(roster.warnings.iter().map(warning));
+    findings.extend(flow::team_warnings(setup).into_iter().map(warning));
     findings
+}
+
+async fn notifiers(setup: &Setup) -> Vec<Finding> {
+    let checks = setup.config.notifiers.iter().map(async |(name, notifier)| match notifier.settings.check().await {
+        Ok(()) => Finding::new(Level::Ok, format!("[notify.{name}] is set up; no message was sent")),
+        Err(failure) => error(format!("[notify.{name}]: {failure}")),
+    });
+    join_all(checks).await
 }
 
 async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
     let (name, kind) = (config.name.clone(), config.settings.kind());
-    let mut report = BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None };
+    let mut report = BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None, routing: Routing::default() };
     let board = match open_board(&setup.config, config) {
         Ok(board) => board,
         Err(problem) => return BoardReport { findings: vec![error(problem)], ..report },
@@ -134,7 +154,7 @@ async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
 fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut BoardReport) {
     let routing = Routing::new(config, &setup.roster, listing.columns);
     report.findings.extend(routing.columns.iter().filter_map(|column| mistyped_agent(setup, config, column)));
-    report.findings.extend(circle(&routing));
+    report.findings.extend(flow::route_warnings(&routing).into_iter().map(warning));
     if routing.routes.is_empty() && routing.problems.is_empty() {
         report.findings.push(warning(
             "no column leads to an agent; name one in a heading, as in `Draft (Writer)`, or add a route to the config",
@@ -169,7 +189,7 @@ fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut Bo
             crate::config::toml_key(config.name.as_str()),
         )));
     }
-    report.cards = Some(waiting);
+    (report.cards, report.routing) = (Some(waiting), routing);
 }
 
 /// Only a warning, since a heading may have any remark in its parentheses.
@@ -177,11 +197,10 @@ fn mistyped_agent(setup: &Setup, config: &BoardConfig, column: &Column) -> Optio
     if heading_agent(column, &setup.roster).is_some() {
         return None;
     }
-    let (typed, agent) = column.parentheses().find_map(|typed| {
-        Some((
-            typed,
-            setup.roster.agents.iter().find(|agent| is_near(typed, &agent.id) || is_near(typed, &agent.name))?,
-        ))
+    let names = setup.roster.agents.iter().map(|agent| (&agent.id, &agent.name));
+    let names = names.chain(setup.roster.teams.iter().map(|team| (&team.id, &team.name)));
+    let (typed, (meant, _)) = column.parentheses().find_map(|typed| {
+        Some((typed, names.clone().find(|(id, name)| is_near(typed, id) || is_near(typed, name))?))
     })?;
     let in_file = config.file.as_ref().map(|file| {
         let text = std::fs::read_to_string(file).unwrap_or_default();
@@ -190,27 +209,19 @@ fn mistyped_agent(setup: &Setup, config: &BoardConfig, column: &Column) -> Optio
     });
     Some(warning(in_file.as_ref().unwrap_or(&config.at).problem(format!(
         "the column `{}` names no agent in the roster; did you mean `{}`?",
-        column.heading, agent.id
+        column.heading, meant
     ))))
-}
-
-/// Routes that hand a card round and round.
-fn circle(routing: &Routing) -> Option<Finding> {
-    let after = |route: &&Route| {
-        let assignees = route.next_assignee.clone().or(route.assignee.clone()).into_iter().collect();
-        routing.route(&Place { column: route.next.clone()?, assignees })
-    };
-    let endless = |route| std::iter::successors(Some(route), after).nth(routing.routes.len());
-    let column = routing.column_name(&routing.routes.iter().find_map(endless)?.key.column);
-    Some(warning(format!(
-        "cards keep coming back to `{column}` until `runs_per_card` holds them; let a route's `next` lead out"
-    )))
 }
 
 async fn executors(setup: &Setup, report: &mut Report) {
     let configured = setup.config.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent.value);
     let names = report.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent).chain(configured);
-    let routed: BTreeSet<&str> = names.filter_map(|name| setup.roster.get(name)).map(|agent| &*agent.id).collect();
+    let routed = names.filter_map(|name| setup.roster.id_of(name)).flat_map(|id| setup.roster.agents_of(id));
+    let routed: BTreeSet<&str> = routed.map(|agent| &*agent.id).collect();
+    let unused: Vec<&str> = setup.roster.with_prompts().map(|agent| &*agent.id).filter(|id| !routed.contains(id)).collect();
+    if !unused.is_empty() && !routed.is_empty() && report.boards.iter().all(|board| board.cards.is_some()) {
+        report.findings.push(warning(format!("unreachable, since no route or team leads there: {}", unused.join(", "))));
+    }
     let mut agents_of: BTreeMap<ExecutorName, Vec<&Agent>> = BTreeMap::new();
     let (mut blocking, mut harmless) = (None, None);
     for agent in &setup.roster.agents {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::config::{BoardConfig, BoardName, Config};
 use crate::engine::routing::heading_agent;
 use crate::problem::Problem;
+use crate::roster::team::Team;
 use crate::roster::{Agent, Roster};
 use crate::setup::{Source, open_board};
 
@@ -52,6 +53,7 @@ pub struct CardEntry {
 #[derive(Serialize)]
 pub struct Agents {
     pub agents: Vec<AgentEntry>,
+    pub teams: Vec<TeamEntry>,
     /// The headings that become agents once a route names them.
     pub other_headings: Vec<String>,
     pub warnings: Vec<String>,
@@ -67,6 +69,39 @@ pub struct AgentEntry {
     pub executor: Option<String>,
     pub output: Option<String>,
     pub prompt: String,
+}
+
+#[derive(Serialize)]
+pub struct TeamEntry {
+    pub id: String,
+    pub name: String,
+    pub connections: Vec<ConnectionEntry>,
+}
+
+#[derive(Serialize)]
+pub struct ConnectionEntry {
+    pub from: String,
+    pub to: String,
+    pub trigger: &'static str,
+    pub transform: &'static str,
+    pub max_rounds: u32,
+    pub cooldown_seconds: f64,
+    pub stop_keyword: Option<String>,
+}
+
+impl From<&Team> for TeamEntry {
+    fn from(team: &Team) -> Self {
+        let connections = team.connections.iter().cloned().map(|it| ConnectionEntry {
+            trigger: it.trigger.word(),
+            transform: it.transform.word(),
+            from: it.from,
+            to: it.to,
+            max_rounds: it.max_rounds,
+            cooldown_seconds: it.cooldown.as_secs_f64(),
+            stop_keyword: it.stop_keyword,
+        });
+        Self { id: team.id.clone(), name: team.name.clone(), connections: connections.collect() }
+    }
 }
 
 /// The Markdown board in `file`, or else every board in the config.
@@ -91,7 +126,7 @@ pub async fn agents(source: &Source, path: Option<&Path>) -> Result<Agents, Prob
         Some(path) => (Roster::load(path)?, BTreeSet::new()),
         None => {
             let config = Config::load(source.config_file.as_deref())?;
-            let roster = Roster::load(&config.agents)?;
+            let roster = Roster::load(&config.agents)?.with_teams(&config.teams)?;
             let routed = routed_agents(&config, &roster).await;
             (roster, routed)
         }
@@ -100,6 +135,7 @@ pub async fn agents(source: &Source, path: Option<&Path>) -> Result<Agents, Prob
         roster.agents.into_iter().partition(|agent| !agent.prompt.is_empty() || routed.contains(&agent.id));
     Ok(Agents {
         agents: agents.into_iter().map(AgentEntry::from).collect(),
+        teams: roster.teams.iter().map(TeamEntry::from).collect(),
         other_headings: others.into_iter().map(|agent| agent.id).collect(),
         warnings: roster.warnings.iter().map(Problem::to_string).collect(),
     })
@@ -109,13 +145,13 @@ pub async fn agents(source: &Source, path: Option<&Path>) -> Result<Agents, Prob
 async fn routed_agents(config: &Config, roster: &Roster) -> BTreeSet<String> {
     let mut agents = Vec::new();
     for board in &config.boards {
-        agents.extend(board.routes.iter().filter_map(|route| roster.get(&route.agent.value)));
+        agents.extend(board.routes.iter().filter_map(|route| roster.id_of(&route.agent.value)));
         if board.file.is_some() {
             let columns = list(config, board).await.unwrap_or_default().columns;
             agents.extend(columns.iter().filter_map(|column| heading_agent(column, roster)));
         }
     }
-    agents.into_iter().map(|agent| agent.id.clone()).collect()
+    agents.into_iter().flat_map(|id| roster.agents_of(id)).map(|agent| agent.id.clone()).collect()
 }
 
 async fn list(config: &Config, board: &BoardConfig) -> anyhow::Result<Listing> {

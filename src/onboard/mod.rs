@@ -3,6 +3,7 @@
 pub mod check;
 pub mod demo;
 pub mod demo_agents;
+mod flow;
 pub mod health;
 pub mod init;
 pub mod listing;

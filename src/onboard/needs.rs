@@ -10,7 +10,9 @@ use crate::problem::{Located, is_near, suggest};
 /// Leaves out what looks like a slip for one of `columns`, so that `--fix` adds no `Dnoe` beside `Done`.
 pub fn of(config: &BoardConfig, columns: &[Column]) -> Needs {
     let wanted = named_columns(config).map(|name| &name.value).filter(|name| !is_slip(name, columns));
-    let assignees = config.routes.iter().flat_map(|route| [&route.assignee, &route.next_assignee]).flatten();
+    let assignees = config.routes.iter().flat_map(|route| {
+        [&route.assignee, &route.next_assignee].into_iter().chain(route.branches.iter().map(|it| &it.next_assignee))
+    }).flatten();
     let mut seen = BTreeSet::new();
     Needs {
         columns: wanted.cloned().collect(),
@@ -36,7 +38,12 @@ pub fn locate_missing(config: &BoardConfig, columns: &[Column], findings: &mut V
 
 /// Each where it is first named.
 fn named_columns(config: &BoardConfig) -> impl Iterator<Item = &Located<String>> {
-    let routed = config.routes.iter().flat_map(|route| [Some(&route.column), route.next.as_ref()]).flatten();
+    let routed = config.routes.iter().flat_map(|route| {
+        let branches = route.branches.iter().map(|branch| &branch.next);
+        [&route.column].into_iter().chain(&route.next).chain(branches).chain(&route.children)
+    });
+    let listed = config.done_columns.iter().chain(&config.review_columns).flatten();
+    let routed = routed.chain(listed).chain(config.wip_limits.iter().map(|(column, _)| column));
     let mut seen = BTreeSet::new();
     routed.chain(&config.failed_column).filter(move |name| seen.insert(fold_name(&name.value)))
 }

@@ -23,5 +23,9 @@ pub const DEMO: Template = template!("demo");
 pub const ALL: &[Template] = &[
     template!("blog"),
     template!("blog-zh"),
+    template!("peer-review", "TEAMAGENTS.md"),
+    template!("pipeline", "TEAMAGENTS.md"),
+    template!("watcher", "TEAMAGENTS.md"),
+    template!("five-agents", "TEAMAGENTS.md"),
     DEMO,
 ];

@@ -3,6 +3,7 @@
 mod executors;
 mod git;
 mod hosted;
+mod flow;
 mod queue;
 mod setup;
 mod support;

@@ -70,6 +70,16 @@ impl Trigger {
 }
 
 impl Transform {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::FullOutput => "full-output",
+            Self::Raw(_) => "raw",
+            Self::PromptWrap(_) => "prompt-wrap",
+            Self::Summary(_) => "summary",
+            Self::AiRouting(_) => "ai-routing",
+        }
+    }
+
     /// The agent that carries it out, if it takes one.
     pub fn agent(&self) -> Option<&str> {
         match self {
