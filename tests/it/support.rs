@@ -278,6 +278,14 @@ impl Daemon {
         self.log()
     }
 
+    /// The daemon sees what `action` does only once all of it is done.
+    pub fn frozen_during<T>(&self, action: impl FnOnce() -> T) -> T {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+        let outcome = action();
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+        outcome
+    }
+
     pub fn ask_to_stop(&self) {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }

@@ -82,7 +82,8 @@ fn a_revert_or_a_branch_switch_pays_for_nothing_again() {
     git(&project, &["branch", "unnamed", "HEAD~4"]);
     git(&project, &["branch", "midway", "HEAD~2"]);
     for step in [&["revert", "--no-edit", "HEAD"][..], &["switch", "unnamed"], &["switch", "main"]] {
-        git(&project, step);
+        // Git takes several steps, and fails if another git comes between them.
+        daemon.frozen_during(|| git(&project, step));
         wait_until_committed(&project, "Tides");
         assert_finished_once(&project, &model, &["Tides"]);
     }
@@ -95,13 +96,13 @@ fn a_revert_or_a_branch_switch_pays_for_nothing_again() {
 #[test]
 fn nor_does_a_visit_to_a_branch_that_lacks_the_card() {
     let model = Model::start();
-    let (project, _daemon) = finished(&model);
+    let (project, daemon) = finished(&model);
     git(&project, &["branch", "without", "HEAD~5"]);
     git(&project, &["branch", "unstarted", "HEAD~3"]);
     for branch in ["main", "unstarted"] {
         git(&project, &["switch", "without"]);
         project.wait_for_state("Tides", "");
-        git(&project, &["switch", branch]);
+        daemon.frozen_during(|| git(&project, &["switch", branch]));
         wait_until_committed(&project, "Tides");
         assert_finished_once(&project, &model, &["Tides"]);
     }
