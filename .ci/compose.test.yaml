@@ -5,8 +5,7 @@ services:
       network: host
       args:
         BASE_IMAGE: localhost/base
-        RUST_IMAGE: localhost/base
-        BINARY_IMAGE: localhost/binary
+        RUST_IMAGE: localhost/rust
     pull_policy: never
     network_mode: host
     ports: !reset []

@@ -16,11 +16,15 @@ board="$clone/docker/board"
 host_user=4321
 TEST_PORT=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 export TEST_PORT PATH="$PATH:$peers/bin" DOCKER_HOST="unix://$scratch/podman.sock" DOCKER_BUILDKIT=0
-export CONTAINERS_CONF="$scratch/containers.conf" CONTAINERS_STORAGE_CONF="$scratch/storage.conf"
+export CONTAINERS_CONF="$scratch/containers.conf" CONTAINERS_STORAGE_CONF="$scratch/storage.conf" TMPDIR="$scratch"
+export COMPOSE_FILE="$clone/compose.yaml:$root/.ci/compose.test.yaml"
+# No systemd runs the health checks here, so the steps do.
+export DISABLE_HC_SYSTEMD=true
 
-compose() { docker-compose --progress quiet -f "$clone/compose.yaml" -f "$root/.ci/compose.test.yaml" "$@"; }
+compose() { docker-compose --progress quiet "$@"; }
 container() { compose ps --all --quiet kanbridge; }
 as_host_user() { setpriv --reuid "$host_user" --regid "$host_user" --clear-groups "$@"; }
+has_no_processes() { ! pgrep --full "$scratch/"; }
 step() { echo "containers (${SECONDS}s): $1"; }
 
 expect() {
@@ -43,11 +47,14 @@ clean_up() {
   if [[ -n "${engine-}" ]]; then
     ((status == 0)) || { compose logs --tail 50; cat "$board/kanban.md" "$scratch/podman.log"; } >&2
     compose down --volumes --timeout 0
+    podman rm --force --ignore --time 0 alone >/dev/null
     kill "$engine"
     wait "$engine"
+    (eventually has_no_processes) || status=1
     mountpoint --quiet "$scratch/images/overlay" && umount --recursive "$scratch/images/overlay"
   fi
   rm -rf --one-file-system "$scratch"
+  exit "$status"
 }
 trap clean_up EXIT
 
@@ -57,6 +64,8 @@ start_engine() {
 default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
 [engine]
 runtime = "runc"
+# Or a monitor stays for five minutes after each exec.
+exit_command_delay = 15
 tmp_dir = "$scratch/podman"
 CONF
   cat >"$CONTAINERS_STORAGE_CONF" <<CONF
@@ -68,6 +77,20 @@ CONF
   podman system service --time 0 "$DOCKER_HOST" &>"$scratch/podman.log" &
   engine=$!
   eventually test -S "$scratch/podman.sock"
+}
+
+# Compiling every dependency again would take many minutes, so this image's `cargo` hands over the binary.
+import_stand_in_for_rust() {
+  local files="$scratch/rust"
+  mkdir -p "$files/usr/local/bin"
+  install "$binary" "$files/prebuilt"
+  install /dev/stdin "$files/usr/local/bin/cargo" <<'CARGO'
+#!/bin/sh
+test -f Cargo.lock && test -f src/main.rs && install -D /prebuilt target/release/kanbridge
+CARGO
+  cp "$peers/base.tar" "$files.tar"
+  tar -C "$files" -rf "$files.tar" ./prebuilt ./usr/local/bin/cargo
+  podman import --quiet "$files.tar" localhost/rust >/dev/null
 }
 
 # The files of a fresh clone, owned by the given user.
@@ -90,6 +113,11 @@ is_done() {
     jq --exit-status --arg title "$1" '.boards[0].columns[-1].cards | any(.title == $title)'
 }
 
+api_status() {
+  curl --silent --noproxy '*' --output /dev/null --write-out '%{http_code}' --oauth2-bearer "$1" \
+    "http://127.0.0.1:$TEST_PORT/api/status"
+}
+
 calls() { grep "^$1|" "$board/calls" | cut -d '|' -f "$2"; }
 is_at_gate() { calls "$1" 2 | grep Outliner; }
 
@@ -101,8 +129,10 @@ expect_three_results() {
   expect "result files of '$1'" 3 "$(find "$board/kanban.out/$id" -type f -size +0 | wc -l)"
 }
 
+users_in() { podman top "$1" huser | tail -n +2 | sort -u | xargs; }
+
 expect_processes_of() {
-  expect "users in the container" "$1" "$(podman top "$(container)" huser | tail -n +2 | sort -u | xargs)"
+  expect "users in the container" "$1" "$(users_in "$(container)")"
   expect "PID 1" tini "$(podman exec "$(container)" cat /proc/1/comm)"
   expect "capabilities" "CapEff: 0000000000000000" "$(podman exec "$(container)" grep CapEff /proc/1/status | xargs)"
 }
@@ -132,10 +162,16 @@ expect "published ports" "127.0.0.1:8650:8650" "$ports"
 step "the image builds"
 start_engine
 podman import --quiet "$peers/base.tar" localhost/base >/dev/null
-install "$binary" "$scratch/kanbridge"
-tar -C "$scratch" -cf "$scratch/binary.tar" kanbridge
-podman import --quiet "$scratch/binary.tar" localhost/binary >/dev/null
+import_stand_in_for_rust
 compose build &>"$scratch/build.log" || { cat "$scratch/build.log" >&2 && exit 1; }
+
+step "the image alone runs the demo as its own user, on its own address"
+podman run --detach --pull never --name alone --network none kanbridge-kanbridge >/dev/null
+eventually podman healthcheck run alone
+eventually podman exec alone sh -c 'cat kanban.out/*/03-Editor.md'
+podman exec alone kanbridge status >/dev/null
+expect "users in the container" 10001 "$(users_in alone)"
+podman rm --force --volumes alone >/dev/null
 
 step "a fresh clone runs the demo, as the folder's owner"
 compose up --detach
@@ -145,7 +181,7 @@ expect_processes_of "$host_user"
 expect "files that are not the host user's" "" "$(find "$board" ! -user "$host_user")"
 compose exec -T kanbridge kanbridge status >/dev/null
 
-step "a card added on the host finishes, and secrets come from .env"
+step "a card added on the host finishes, and secrets come from .env and from a file"
 as_host_user tee "$board/agent.sh" >/dev/null <<'AGENT'
 echo "$KANBRIDGE_CARD_TITLE|$KANBRIDGE_AGENT|$KANBRIDGE_IDEMPOTENCY_KEY|$AGENT_KEY,$TUNNEL_TOKEN" >>/board/calls
 while [ "$KANBRIDGE_AGENT" = Outliner ] && [ -e /board/gate ]; do sleep 0.1; done
@@ -153,11 +189,25 @@ exec kanbridge demo-agent
 AGENT
 as_host_user sed -i 's|^command = .*|command = ["sh", "./agent.sh"]|' "$board/kanbridge.toml"
 printf 'AGENT_KEY=for-agents\nTUNNEL_TOKEN=for-the-tunnel\n' >"$clone/.env"
+as_host_user sed -i '1i server.token_env = "ADMIN_TOKEN"' "$board/kanbridge.toml"
+install -D -m 400 -o "$host_user" /dev/stdin "$clone/secrets/admin" <<<"the-token-in-a-file"
+cat >"$clone/compose.override.yaml" <<'OVERRIDE'
+services:
+  kanbridge:
+    secrets: [admin]
+    environment:
+      ADMIN_TOKEN_FILE: /run/secrets/admin
+secrets:
+  admin:
+    file: ./secrets/admin
+OVERRIDE
+COMPOSE_FILE+=":$clone/compose.override.yaml"
 compose up --detach
 eventually podman healthcheck run "$(container)"
 add_card "Tie a bowline"
 expect_three_results "Tie a bowline"
 expect "secrets that agents see" "for-agents," "$(calls "Tie a bowline" 4 | sort -u)"
+expect "the API's answers" "200 401" "$(api_status the-token-in-a-file) $(api_status another-token)"
 
 step "a kill in mid-run loses nothing"
 as_host_user touch "$board/gate"
@@ -182,8 +232,18 @@ expect_resumed "Reef a sail"
 expect "runs in all" 11 "$(wc -l <"$board/calls")"
 expect_three_results "Explain tide tables"
 
+step "the board can be kept in git, with no identity set"
+compose stop
+rm "$board/.gitignore"
+as_host_user env HOME="$board" git init --quiet --initial-branch=main "$board"
+as_host_user tee --append "$board/kanbridge.toml" <<<"git_commit = true" >/dev/null
+compose up --detach
+add_card "Drop anchor"
+eventually as_host_user env HOME="$board" sh -c "git -C '$board' log | grep 'Drop anchor. to Done'"
+
 step "a clone that belongs to root runs too, and not as root"
 compose down --volumes
+COMPOSE_FILE=${COMPOSE_FILE%:*}
 clone_as 0
 compose up --detach
 expect_three_results "Explain tide tables"

@@ -18,7 +18,7 @@ package="$scratch/$name"
 mkdir -p "$package/completions" "$out"
 cp "$binary" "$package/kanbridge"
 cp -R "$root"/{README.md,LICENSE,config.example.toml,docs,deploy/kanbridge.service} "$package"
-"$package/kanbridge" demo "$scratch/demo" >/dev/null
+KANBRIDGE_LISTEN=127.0.0.1:0 "$package/kanbridge" demo "$scratch/demo" >/dev/null
 "$binary" completions bash >"$package/completions/kanbridge.bash"
 "$binary" completions fish >"$package/completions/kanbridge.fish"
 "$binary" completions zsh >"$package/completions/_kanbridge"

@@ -3,8 +3,6 @@
 ARG RUST_IMAGE=docker.io/library/rust:1.95-slim-bookworm
 # Any image based on Debian 12 or later.
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
-# An image with /kanbridge in it takes the place of the compile.
-ARG BINARY_IMAGE=compiled
 
 FROM ${RUST_IMAGE} AS compiled
 WORKDIR /source
@@ -12,8 +10,6 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     cargo build --release --locked --bin kanbridge && cp target/release/kanbridge /kanbridge
-
-FROM ${BINARY_IMAGE} AS binary
 
 FROM ${BASE_IMAGE}
 # For agents: more Debian packages, and npm packages if the base image has Node.
@@ -26,7 +22,7 @@ RUN apt-get update \
  && useradd --uid 10001 --user-group --home-dir /data/home --no-create-home kanbridge \
  && install -d -o kanbridge -g kanbridge /board /data /data/home \
  && git config --system safe.directory /board
-COPY --from=binary /kanbridge /usr/local/bin/kanbridge
+COPY --from=compiled /kanbridge /usr/local/bin/kanbridge
 COPY docker/entrypoint.sh /usr/local/bin/entrypoint.sh
 
 ENV HOME=/data/home KANBRIDGE_STATE_DIR=/data/state KANBRIDGE_LISTEN=0.0.0.0:8650

@@ -3,7 +3,7 @@
 # actionlint and a minimal Debian that stands in for the public base image. Needs root and micromamba.
 set -euo pipefail
 
-debian=(podman buildah runc debootstrap jq systemd)
+debian=(podman buildah runc debootstrap curl jq procps systemd)
 packages=(docker-compose=5.5.1 actionlint=1.7.12)
 suite=bookworm
 dir="${KANBRIDGE_PEERS:-$(cd "$(dirname "$0")/../.." && pwd)/.peers}/containers"
