@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kanbridge_fakes::kit::{Hosted, Kind, OWNER, RateLimit};
 use kanbridge_fakes::model::Model;
-use kanbridge_fakes::{linear, notion, trello};
+use kanbridge_fakes::{jira, linear, notion, trello};
 
 /// Left out of the share, since the burst at the start would flatter it.
 const WARM_UP: Duration = Duration::from_secs(20);
@@ -15,6 +15,7 @@ const MEASURED: Duration = Duration::from_secs(120);
 fn main() -> Result<(), Box<dyn Error>> {
     measure("Notion", &notion::Fake::start(), 180, 60)?;
     measure("Trello", &trello::Fake::start(), 100, 10)?;
+    measure("Jira", &jira::Fake::start(), 50, 1)?;
     measure("Linear", &linear::Fake::start(), 2500, 3600)
 }
 

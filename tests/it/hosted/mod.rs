@@ -11,7 +11,7 @@ mod site;
 mod together;
 
 use kanbridge_fakes::kit::*;
-use kanbridge_fakes::{linear, notion, trello};
+use kanbridge_fakes::{jira, linear, notion, trello};
 
 use self::site::*;
 
@@ -59,6 +59,7 @@ macro_rules! hosted_board {
 
 hosted_board!(on_notion, notion::Fake::start());
 hosted_board!(on_trello, trello::Fake::start(), setup::check_fix_registers_the_webhook);
+hosted_board!(on_jira, jira::Fake::start());
 hosted_board!(on_linear, linear::Fake::start());
 
 /// Set-ups that take other paths through their connector.
@@ -79,10 +80,11 @@ mod on_notion_with_fields {
     }
 }
 
-fn every_hosted_board() -> [(&'static str, Box<dyn Hosted>); 3] {
+fn every_hosted_board() -> [(&'static str, Box<dyn Hosted>); 4] {
     [
         ("notion", Box::new(notion::Fake::start())),
         ("trello", Box::new(trello::Fake::start())),
+        ("jira", Box::new(jira::Fake::start())),
         ("linear", Box::new(linear::Fake::start())),
     ]
 }
