@@ -51,8 +51,8 @@ pub trait Board: Send + Sync {
     /// Looks for writes, as passed to one `write` call at `sent`, whose outcome is unknown.
     async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed>;
 
-    /// Adds a card at the bottom of its column and gives its id. After an error that is not a refusal, wait as for a
-    /// write and call again with [`NewCard::resend`]: the card that bears the token is then completed, not doubled.
+    /// Adds a card and gives its id. After an error, wait as for a write and call again with [`NewCard::resend`]:
+    /// the card that bears the token is then completed, not doubled.
     async fn create(&self, _card: &NewCard) -> Result<CardId> {
         Err(Error::permanent("cards cannot be added to this board"))
     }
@@ -209,6 +209,12 @@ pub enum Level {
 impl Finding {
     pub fn new(level: Level, message: impl Into<String>) -> Self {
         Self { level, message: message.into() }
+    }
+}
+
+impl From<Error> for Finding {
+    fn from(error: Error) -> Self {
+        Self::new(Level::Error, error.message)
     }
 }
 

@@ -128,6 +128,19 @@ pub enum Priority {
     Low,
 }
 
+impl Priority {
+    /// What a label, a tag or an option of this name stands for.
+    pub(crate) fn called(name: &str) -> Option<Self> {
+        match fold_name(name).replace("priority", "").as_str() {
+            "urgent" | "highest" | "critical" | "p0" | "紧急" => Some(Self::Urgent),
+            "high" | "p1" | "高" => Some(Self::High),
+            "normal" | "medium" | "p2" | "中" => Some(Self::Normal),
+            "low" | "lowest" | "p3" | "p4" | "低" => Some(Self::Low),
+            _ => None,
+        }
+    }
+}
+
 /// Something a person wrote on the card. Our own results, notes and marks are not comments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comment {

@@ -39,6 +39,11 @@ impl Error {
         Self::new(ErrorClass::Board, message)
     }
 
+    /// For a request that every card depends on: its refusal puts the board out of use.
+    pub(crate) fn of_the_board(self) -> Self {
+        if self.class == ErrorClass::Permanent { Self::board(self.message) } else { self }
+    }
+
     pub fn permanent(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Permanent, message)
     }

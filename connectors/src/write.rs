@@ -101,3 +101,10 @@ pub enum Landed {
     /// Neither history nor a token tells our move, since undone by a person, from one that never landed.
     CannotTell,
 }
+
+impl Landed {
+    /// What the board shows of several writes, from what it shows of each.
+    pub(crate) fn together(each: impl IntoIterator<Item = Self>) -> Self {
+        each.into_iter().reduce(|one, other| if one == other { one } else { Self::Partly }).unwrap_or(Self::Yes)
+    }
+}

@@ -53,7 +53,7 @@ pub async fn sort_out(
         match stamp.kind {
             StampKind::Result => add(card, result),
             StampKind::Excerpt => excerpts.push((stamp.token, result)),
-            StampKind::File | StampKind::Note => {}
+            StampKind::File | StampKind::Note | StampKind::Card => {}
         }
     }
     for PostedFile { origin, attachment } in files {

@@ -14,8 +14,7 @@ pub fn column_findings(needs: &Needs, columns: &[Column], noun: &str, remedy: &s
     let all = headings().collect::<Vec<_>>().join(", ");
     let finding = |name: &str| match columns.iter().filter(|column| column.is_called(name)).count() {
         0 => {
-            let hint =
-                suggestion(name, headings()).map(|near| format!("Did you mean \"{near}\"? ")).unwrap_or_default();
+            let hint = did_you_mean(name, headings());
             Some(Finding::new(Level::Error, format!("no {noun} is called \"{name}\" (found: {all}). {hint}{remedy}")))
         }
         1 => None,
@@ -25,12 +24,13 @@ pub fn column_findings(needs: &Needs, columns: &[Column], noun: &str, remedy: &s
     if findings.is_empty() { vec![Finding::new(Level::Ok, format!("columns: {all}"))] } else { findings }
 }
 
-/// The candidate that `name` is most likely a mistyping of.
-pub fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+/// `Did you mean "…"? ` with the candidate that `name` is most likely a mistyping of, or nothing.
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let name = fold_name(name);
     let scored =
         candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&name, &fold_name(candidate)), candidate));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, near)| format!("Did you mean \"{near}\"? ")).unwrap_or_default()
 }
 
 fn distinct(names: &[String]) -> impl Iterator<Item = &str> {

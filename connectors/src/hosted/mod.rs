@@ -9,7 +9,7 @@
 //! | Fill a card | [`sort_out`] |
 //! | Poll | [`write_cursor`], [`read_cursor`], and [`Recent`] for the version of each card that was last read |
 //! | Check a delivery | [`hmac_sha256_hex`], [`hmac_sha1_base64`], [`same_secret`] |
-//! | Check the set-up | [`missing_columns`], [`column_findings`], [`suggestion`] |
+//! | Check the set-up | [`missing_columns`], [`column_findings`], [`did_you_mean`] |
 //! | Read settings | [`OneOrMany`], [`OutputKey`], [`outputs`] |
 //!
 //! Every hosted board has the keys `url`, `token_env`, `webhook_secret_env`, `api_url`, `rate_limit`, `output` and
@@ -29,7 +29,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use contents::{Origin, PostedComment, PostedFile, sort_out};
 pub use cursor::{read_cursor, write_cursor};
-pub use findings::{column_findings, missing_columns, suggestion};
+pub use findings::{column_findings, did_you_mean, missing_columns};
 pub use recent::Recent;
 pub use settings::{OneOrMany, OutputKey, outputs};
 pub use signature::{hmac_sha1_base64, hmac_sha256_hex, same_secret};

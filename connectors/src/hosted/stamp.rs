@@ -6,6 +6,7 @@
 //! | the start of an attached result | `kanbridge · excerpt 3 · Writer · kb…` | |
 //! | an agent's file | `kanbridge · file 3 · Writer · kb…` | `03-chart.file.kb….png` |
 //! | a note | `kanbridge · note · kb…` | `00-kanbridge.note.kb….md` |
+//! | a card that we added | `kanbridge · card · kb…` | |
 //!
 //! These stay on people's cards, so later versions must go on reading them.
 
@@ -22,6 +23,7 @@ pub enum StampKind {
     Excerpt,
     File,
     Note,
+    Card,
 }
 
 impl StampKind {
@@ -31,11 +33,12 @@ impl StampKind {
             Self::Excerpt => "excerpt",
             Self::File => "file",
             Self::Note => "note",
+            Self::Card => "card",
         }
     }
 
     fn parse(word: &str) -> Option<Self> {
-        [Self::Result, Self::Excerpt, Self::File, Self::Note].into_iter().find(|kind| kind.word() == word)
+        [Self::Result, Self::Excerpt, Self::File, Self::Note, Self::Card].into_iter().find(|kind| kind.word() == word)
     }
 }
 
@@ -62,6 +65,11 @@ impl Stamp {
         Some(Self { kind, agent: agent.to_owned(), number, token: write.token.clone() })
     }
 
+    /// For the body of a card that we add.
+    pub fn card(token: &Token) -> Self {
+        Self { kind: StampKind::Card, agent: String::new(), number: 0, token: token.clone() }
+    }
+
     /// The stamp for the comment that goes with a result attached whole. A note stays a note.
     pub fn excerpt(&self) -> Self {
         let kind = if self.kind == StampKind::Result { StampKind::Excerpt } else { self.kind };
@@ -73,7 +81,7 @@ impl Stamp {
         let Self { kind, agent, number, token } = self;
         let agent = agent.replace(|c: char| c.is_control() || matches!(c, '`' | '@'), " ");
         match kind {
-            StampKind::Note => format!("{OPENING}note{SEPARATOR}{token}"),
+            StampKind::Note | StampKind::Card => format!("{OPENING}{}{SEPARATOR}{token}", kind.word()),
             _ => format!("{OPENING}{} {number}{SEPARATOR}{agent}{SEPARATOR}{token}", kind.word()),
         }
     }
@@ -93,8 +101,8 @@ impl Stamp {
         let line = line.trim().trim_matches(['`', '*', '_']);
         let (rest, token) = line.strip_prefix(OPENING)?.rsplit_once(SEPARATOR)?;
         let token = parse_token(token)?;
-        if rest == StampKind::Note.word() {
-            return Some(Self { kind: StampKind::Note, agent: String::new(), number: 0, token });
+        if let Some(kind @ (StampKind::Note | StampKind::Card)) = StampKind::parse(rest) {
+            return Some(Self { kind, agent: String::new(), number: 0, token });
         }
         let (what, agent) = rest.split_once(SEPARATOR)?;
         let (kind, number) = what.split_once(' ')?;
@@ -120,7 +128,7 @@ impl Stamp {
         let (stem, extension) = name.rsplit_once('.').filter(|(_, it)| is_extension(it)).unwrap_or((name, "bin"));
         let (label, kind) = match self.kind {
             StampKind::File => (stem, StampKind::File),
-            StampKind::Note => ("kanbridge", StampKind::Note),
+            StampKind::Note | StampKind::Card => ("kanbridge", StampKind::Note),
             StampKind::Result | StampKind::Excerpt => (self.agent.as_str(), StampKind::Result),
         };
         let label = cut_utf16(label, 50).replace(|c: char| !c.is_alphanumeric() && !"-_. ".contains(c), "_");

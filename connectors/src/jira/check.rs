@@ -9,25 +9,21 @@ use super::Jira;
 use super::fields::{self, Assignee, Fields};
 use super::layout::Layout;
 use super::moves::choice;
-use super::wire::Field;
+use super::wire::{Field, Id};
 use crate::hosted::column_findings;
 use crate::http::{Method, Request};
 use crate::{Error, ErrorClass, Finding, Level, Needs, Result};
 
+const BROWSE: &str = "BROWSE_PROJECTS";
 const TYPES: &str = "com.atlassian.jira.plugin.system.customfieldtypes";
 const ADD_COLUMN: &str =
     "Jira's API cannot add one: add a status to the workflow, and a column that holds it in the board's settings";
 
-fn problem(error: Error) -> Finding {
-    Finding::new(Level::Error, error.message)
-}
-
 impl Jira {
     pub(super) async fn check_all(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if let Err(error) = self.check_into(&mut findings, needs, fix).await {
-            findings.push(problem(error));
-        }
+        let outcome = self.check_into(&mut findings, needs, fix).await;
+        findings.extend(outcome.err().map(Finding::from));
         findings
     }
 
@@ -44,13 +40,13 @@ impl Jira {
         for (name, kind) in written.iter().filter_map(|(name, kind)| Some((name.as_ref()?, kind))) {
             if fix && fields::called(&all, name).is_empty() {
                 findings.push(self.add_field(&mut all, name, kind).await.unwrap_or_else(|error| {
-                    problem(Error::board(format!(
+                    Finding::from(Error::board(format!(
                         "the field \"{name}\" cannot be added; that takes a Jira admin ({error})"
                     )))
                 }));
             }
         }
-        let fields = Fields::resolve(&all, &self.settings).map_err(|error| findings.push(problem(error))).ok();
+        let fields = Fields::resolve(&all, &self.settings).map_err(|error| findings.push(Finding::from(error))).ok();
         findings.extend(self.check_permissions(&layout, fields.as_ref()).await?);
         findings.extend(self.check_attachments().await?);
         if let Some(fields) = &fields {
@@ -101,6 +97,18 @@ impl Jira {
     }
 
     async fn check_permissions(&self, layout: &Layout, fields: Option<&Fields>) -> Result<Vec<Finding>> {
+        let mut keys = vec![BROWSE, "TRANSITION_ISSUES", "EDIT_ISSUES", "ADD_COMMENTS", "CREATE_ATTACHMENTS"];
+        keys.extend(fields.filter(|fields| matches!(fields.assignee, Assignee::User)).map(|_| "ASSIGN_ISSUES"));
+        Ok(self.lacking(layout.project, &keys).await?.into_iter().map(Finding::from).collect())
+    }
+
+    /// To an account that may not browse the project, Jira shows an empty board.
+    pub(super) async fn ensure_access(&self, project: Option<Id>) -> Result<()> {
+        self.lacking(project, &[BROWSE]).await.map_err(Error::of_the_board)?.pop().map_or(Ok(()), Err)
+    }
+
+    /// An error for each of these permissions that the account does not have.
+    async fn lacking(&self, project: Option<Id>, keys: &[&str]) -> Result<Vec<Error>> {
         #[derive(Deserialize)]
         struct Mine {
             permissions: BTreeMap<String, Permission>,
@@ -111,19 +119,14 @@ impl Jira {
             name: String,
             have_permission: bool,
         }
-        let mut keys =
-            vec!["BROWSE_PROJECTS", "TRANSITION_ISSUES", "EDIT_ISSUES", "ADD_COMMENTS", "CREATE_ATTACHMENTS"];
-        keys.extend(fields.filter(|fields| matches!(fields.assignee, Assignee::User)).map(|_| "ASSIGN_ISSUES"));
         let mut request = self.client.get(&["mypermissions"]).await?.query("permissions", keys.join(","));
-        if let Some(project) = layout.project {
+        if let Some(project) = project {
             request = request.query("projectId", project);
         }
         let mine: Mine = self.client.json(request).await?;
         let lacking = mine.permissions.into_values().filter(|permission| !permission.have_permission);
         let remedy = "a project admin can grant it under Project settings > Permissions or Access";
-        Ok(lacking
-            .map(|it| Finding::new(Level::Error, format!("the account lacks \"{}\"; {remedy}", it.name)))
-            .collect())
+        Ok(lacking.map(|it| Error::board(format!("the Jira account lacks \"{}\"; {remedy}", it.name))).collect())
     }
 
     async fn check_attachments(&self) -> Result<Option<Finding>> {
@@ -170,7 +173,7 @@ impl Jira {
             };
             match known {
                 Err(error) if error.class != ErrorClass::Permanent => return Err(error),
-                known => findings.extend(known.err().map(problem)),
+                known => findings.extend(known.err().map(Finding::from)),
             }
         }
         Ok(findings)

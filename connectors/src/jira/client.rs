@@ -233,7 +233,7 @@ impl Client {
     }
 
     async fn myself_at(&self, base: &Url) -> Result<Account> {
-        self.json(Request::get(join(base, ["rest", "api", "3", "myself"]))).await.map_err(of_the_board)
+        self.json(Request::get(join(base, ["rest", "api", "3", "myself"]))).await.map_err(Error::of_the_board)
     }
 
     async fn connect(&self) -> Result<(Url, Account)> {
@@ -286,7 +286,7 @@ impl Client {
                     return own.next().ok_or_else(|| unsupported("names no address at Atlassian"));
                 }
                 Ok(Ok(_)) => return Err(unsupported("is not a Cloud site")),
-                Ok(Err(error)) | Err(error) if is_atlassian(host) => return Err(of_the_board(error)),
+                Ok(Err(error)) | Err(error) if is_atlassian(host) => return Err(error.of_the_board()),
                 Err(error) if matches!(error.class, ErrorClass::Passing | ErrorClass::Wait(_)) => return Err(error),
                 Err(error) if !error.message.starts_with(REFUSED) => refusal = format!(" ({error})"),
                 Ok(Err(_)) | Err(_) => {}
@@ -294,11 +294,6 @@ impl Client {
         }
         Err(unsupported(&format!("does not answer as a Cloud site does{refusal}")))
     }
-}
-
-/// A refusal of something that every card depends on.
-pub(super) fn of_the_board(error: Error) -> Error {
-    if error.class == ErrorClass::Permanent { Error::board(error.message) } else { error }
 }
 
 impl Search<'_> {
@@ -311,7 +306,7 @@ impl Search<'_> {
     pub async fn next(&mut self) -> Result<Option<SearchPage>> {
         let Some(mut body) = self.body.take() else { return Ok(None) };
         let request = Request::read(Method::POST, self.client.api(&["search", "jql"]).await?).json(&body);
-        let answer = self.client.send(request).await.map_err(of_the_board)?;
+        let answer = self.client.send(request).await.map_err(Error::of_the_board)?;
         let Found { issues, next_page_token, warnings } = answer.json()?;
         for warning in warnings {
             tracing::warn!("Jira warns of its search results: {}", warning.message);

@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adf::{Node, to_markdown};
-use super::client::{Client, of_the_board};
+use super::client::Client;
 use super::wire::{Field, IssueFields};
 use super::{MARK, Settings};
-use crate::hosted::suggestion;
+use crate::hosted::did_you_mean;
 use crate::{Error, Result, fold_name};
 
 pub(super) enum Assignee {
@@ -25,7 +25,7 @@ pub(super) struct Fields {
 }
 
 pub(super) async fn all(client: &Client) -> Result<Vec<Field>> {
-    client.json(client.get(&["field"]).await?).await.map_err(of_the_board)
+    client.json(client.get(&["field"]).await?).await.map_err(Error::of_the_board)
 }
 
 pub(super) fn called<'a>(all: &'a [Field], name: &str) -> Vec<&'a Field> {
@@ -40,8 +40,7 @@ fn one(all: &[Field], key: &str, name: &str, remedy: &str) -> Result<Field> {
     match called(all, name)[..] {
         [field] => Ok(field.clone()),
         [] => {
-            let near = suggestion(name, all.iter().map(|field| field.name.as_str()));
-            let near = near.map(|near| format!("Did you mean \"{near}\"? ")).unwrap_or_default();
+            let near = did_you_mean(name, all.iter().map(|field| field.name.as_str()));
             Err(Error::board(format!("{key}: Jira has no field \"{name}\" on any screen. {near}{remedy}")))
         }
         ref several => {

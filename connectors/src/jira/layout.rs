@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::client::{Client, of_the_board};
+use super::client::Client;
 use super::jql::Jql;
 use super::url::Target;
 use super::wire::{Id, Named, Status, StatusCategory};
@@ -190,7 +190,7 @@ pub(super) async fn issue_types(client: &Client, project: Id) -> Result<Vec<Issu
 async fn lanes_by_status(client: &Client, project: Option<Id>) -> Result<Vec<Lane>> {
     let mut statuses: Vec<Status> = match project {
         Some(id) => issue_types(client, id).await?.into_iter().flat_map(|kind| kind.statuses).collect(),
-        None => client.json(client.get(&["status"]).await?).await.map_err(of_the_board)?,
+        None => client.json(client.get(&["status"]).await?).await.map_err(Error::of_the_board)?,
     };
     statuses.sort_by_key(|status| status.status_category.unwrap_or(StatusCategory::Indeterminate));
     let mut named: Vec<(String, Vec<Id>)> = Vec::new();

@@ -157,6 +157,9 @@ impl Jira {
     async fn fresh_schema(&self) -> Result<Arc<Schema>> {
         let me = self.client.myself().await?.account_id;
         let layout = self.layout().await?;
+        // A project that can no longer be seen is no longer recognised in the filter either.
+        let project = layout.project.or_else(|| lock(&self.schema).as_ref()?.layout.project);
+        self.ensure_access(project).await?;
         let fields = Fields::resolve(&fields::all(&self.client).await?, &self.settings)?;
         Ok(lock(&self.schema).insert(Arc::new(Schema { me, layout, fields })).clone())
     }
@@ -228,7 +231,7 @@ impl Board for Jira {
         for write in writes {
             found.push(self.find_one(id, write, sent).await?);
         }
-        Ok(found.into_iter().reduce(write::both).unwrap_or(Landed::Yes))
+        Ok(Landed::together(found))
     }
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {

@@ -6,7 +6,6 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::adf::to_markdown;
-use super::client::of_the_board;
 use super::fields::{labels, text_of};
 use super::history::{arrival, moved_by};
 use super::jql::Jql;
@@ -31,7 +30,8 @@ impl Jira {
     pub(super) async fn read_card(&self, id: &CardId) -> Result<Option<Card>> {
         let schema = self.schema().await?;
         let Some((mut issue, _)) = self.client.issue(id, &schema.fields.read(), &["changelog"]).await? else {
-            return Ok(None);
+            // Lost access is worded like a deletion, and must not cancel every run on the board.
+            return self.ensure_access(schema.layout.project).await.map(|()| None);
         };
         if !self.is_on_board(&schema, &issue).await? {
             return Ok(None);
@@ -64,7 +64,7 @@ impl Jira {
         let jql = layout.narrow(&Jql::issue(issue.id));
         let query = json!({"jql": jql.as_str(), "fields": ["id"], "reconcileIssues": [issue.id.0]});
         let request = Request::read(Method::POST, self.client.api(&["search", "jql"]).await?).about(&id).json(&query);
-        Ok(!self.client.json::<Matches>(request).await.map_err(of_the_board)?.issues.is_empty())
+        Ok(!self.client.json::<Matches>(request).await.map_err(Error::of_the_board)?.issues.is_empty())
     }
 
     /// All that needs neither the history nor `fill`.
@@ -171,13 +171,11 @@ pub(super) fn gone() -> Error {
 
 /// By name, and where a site has translated or changed the names, by the ids of Jira's own five.
 fn priority(priority: &Named) -> Priority {
-    match (fold_name(&priority.name).as_str(), priority.id.0) {
-        ("highest" | "blocker" | "critical" | "urgent" | "p0", _) => Priority::Urgent,
-        ("high" | "p1", _) => Priority::High,
-        ("medium" | "major" | "normal" | "p2", _) => Priority::Normal,
-        ("low" | "lowest" | "minor" | "trivial" | "p3" | "p4", _) | (_, 4 | 5) => Priority::Low,
-        (_, 1) => Priority::Urgent,
+    Priority::called(&priority.name).unwrap_or(match (fold_name(&priority.name).as_str(), priority.id.0) {
+        ("major", _) => Priority::Normal,
+        ("minor" | "trivial", _) | (_, 4 | 5) => Priority::Low,
+        ("blocker", _) | (_, 1) => Priority::Urgent,
         (_, 2) => Priority::High,
         _ => Priority::Normal,
-    }
+    })
 }

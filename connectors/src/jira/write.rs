@@ -25,11 +25,6 @@ enum Spot<'a> {
     Field(&'a Field),
 }
 
-/// What the board shows of two writes together.
-pub(super) fn both(a: Landed, b: Landed) -> Landed {
-    if a == b { a } else { Landed::Partly }
-}
-
 fn is_refused(error: &Error) -> bool {
     error.class == ErrorClass::Permanent && error.message.contains("answered 400")
 }

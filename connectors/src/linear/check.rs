@@ -7,7 +7,7 @@ use super::client::Call;
 use super::schema::{Extent, Schema};
 use super::wire::{Team, Webhook};
 use super::{AssigneeSource, Linear, WORKING_LABEL, queries};
-use crate::hosted::{column_findings, same_secret, suggestion};
+use crate::hosted::{column_findings, did_you_mean, same_secret};
 use crate::{Column, Finding, Level, Needs, Result, fold_name};
 
 const FIX: &str = "run `kanbridge check --fix`";
@@ -21,9 +21,8 @@ enum Gap<'a> {
 impl Linear {
     pub(super) async fn check_board(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if let Err(error) = self.add_findings(&mut findings, needs, fix).await {
-            findings.push(Finding::new(Level::Error, error.message));
-        }
+        let outcome = self.add_findings(&mut findings, needs, fix).await;
+        findings.extend(outcome.err().map(Finding::from));
         findings
     }
 
@@ -97,8 +96,7 @@ impl Linear {
             Some(user) if fold_name(user) == fold_name(name) => "assignee_from leaves that user out.".to_owned(),
             Some(user) => format!("Users go by their user name, so write \"{user}\"."),
             None => {
-                let near = suggestion(name, schema.assignee_names(&self.sources));
-                let near = near.map(|near| format!("Did you mean \"{near}\"? ")).unwrap_or_default();
+                let near = did_you_mean(name, schema.assignee_names(&self.sources));
                 match self.sources.contains(&AssigneeSource::Label) {
                     true => format!("{near}Add a label of that name, or {FIX}."),
                     false => format!("{near}Check the user name, and assignee_from."),

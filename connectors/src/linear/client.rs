@@ -31,11 +31,6 @@ pub fn endpoint(path: &str) -> Result<Url> {
     Url::parse(&format!("https://{API_HOST}/{path}")).map_err(|error| Error::permanent(error.to_string()))
 }
 
-/// A refused query about the whole board is no single card's fault.
-pub fn of_the_board(error: Error) -> Error {
-    if error.class == ErrorClass::Permanent { Error::board(error.message) } else { error }
-}
-
 pub struct Api(Auth);
 
 impl Vendor for Api {

@@ -3,6 +3,7 @@
 mod auth;
 mod check;
 mod client;
+mod create;
 mod poll;
 mod queries;
 mod read;
@@ -31,7 +32,7 @@ use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
 use crate::http::Rate;
 use crate::{
     Attachment, Board, Card, CardId, Change, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs,
-    Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+    NewCard, Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
 };
 
 const API_KEY: &str = "LINEAR_API_KEY";
@@ -154,7 +155,7 @@ impl Board for Linear {
     }
 
     async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
-        self.poll_issues(request).await.map_err(client::of_the_board)
+        self.poll_issues(request).await.map_err(Error::of_the_board)
     }
 
     async fn read(&self, id: &CardId) -> Result<Option<Card>> {
@@ -180,23 +181,26 @@ impl Board for Linear {
     }
 
     async fn find(&self, id: &CardId, writes: &[Write], sent: Timestamp) -> Result<Landed> {
-        let mut outcome = None;
+        let mut found = Vec::new();
         for write in writes {
-            let landed = match &write.change {
+            found.push(match &write.change {
                 Change::Move(change) => self.find_move(id, change, sent).await?,
                 _ => self.find_post(id, write).await?,
-            };
-            outcome = Some(if outcome.is_none_or(|others| others == landed) { landed } else { Landed::Partly });
+            });
         }
-        Ok(outcome.unwrap_or(Landed::Yes))
+        Ok(Landed::together(found))
     }
 
     async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
         if self.marks { self.set_mark(id, working).await } else { Ok(()) }
     }
 
+    async fn create(&self, card: &NewCard) -> Result<CardId> {
+        self.create_issue(card).await
+    }
+
     async fn list(&self) -> Result<Listing> {
-        self.list_issues().await.map_err(client::of_the_board)
+        self.list_issues().await.map_err(Error::of_the_board)
     }
 
     async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding> {

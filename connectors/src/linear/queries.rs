@@ -211,6 +211,11 @@ pub const UNMARK: &str =
     "mutation Unmark($id: String!, $label: String!) { outcome: issueRemoveLabel(id: $id, labelId: $label)
     { success made: issue { updatedAt } } }";
 
+pub const ADD_ISSUE: &str =
+    "mutation AddIssue($input: IssueCreateInput!) { outcome: issueCreate(input: $input) { success } }";
+
+pub const ADD_RELATION: &str = "mutation AddRelation($input: IssueRelationCreateInput!) { outcome: issueRelationCreate(input: $input) { success } }";
+
 pub const ADD_LABEL: &str =
     "mutation AddLabel($input: IssueLabelCreateInput!) { outcome: issueLabelCreate(input: $input) { success } }";
 
@@ -231,10 +236,11 @@ mod tests {
     use super::*;
 
     #[rustfmt::skip]
-    const ALL: [&str; 28] = [
+    const ALL: [&str; 30] = [
         TEAM, PROJECT, DIRECTORY, MORE_STATES, MORE_DIRECTORY_LABELS, MORE_USERS, POLL, LIST, READ, CONTENTS,
         MORE_LABELS, MORE_HISTORY, MORE_RELATIONS, MORE_COMMENTS, MORE_ATTACHMENTS, FIND_POST, FIND_MOVE, WEBHOOKS,
         COMMENT, UPLOAD, ATTACH, MOVE, MARK, UNMARK, ADD_LABEL, ADD_STATE, ADD_WEBHOOK, MEND_WEBHOOK,
+        ADD_ISSUE, ADD_RELATION,
     ];
 
     #[test]

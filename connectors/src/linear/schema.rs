@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::client::{Call, of_the_board};
+use super::client::Call;
 use super::url::{Scope, slug_id};
 use super::wire::{Directory, Label, Named, Resolved, State, Team, User};
 use super::{AssigneeSource, Linear, WORKING_LABEL, queries};
@@ -128,7 +128,7 @@ impl Linear {
     }
 
     pub(super) async fn load_schema(&self, extent: Extent) -> Result<Arc<Schema>> {
-        let schema = Arc::new(self.fetch_schema(extent).await.map_err(of_the_board)?);
+        let schema = Arc::new(self.fetch_schema(extent).await.map_err(Error::of_the_board)?);
         *lock(&self.schema) = Some(schema.clone());
         Ok(schema)
     }

@@ -17,6 +17,7 @@ const EXCERPT_LENGTH: usize = 4000;
 pub enum Entity {
     Comment,
     File,
+    Issue,
 }
 
 /// A hash in the shape of a version 4 UUID, the only kind that Linear takes. Ids made so stay on people's issues,
@@ -25,6 +26,7 @@ pub fn entity_id(entity: Entity, card: &CardId, token: &Token) -> String {
     let kind = match entity {
         Entity::Comment => "comment",
         Entity::File => "file",
+        Entity::Issue => "issue",
     };
     let mut bytes = Sha256::digest(format!("kanbridge 1 {kind} {card} {token}"));
     bytes[6] = (bytes[6] & 0x0f) | 0x40;
@@ -65,7 +67,7 @@ impl Post {
 }
 
 /// Linear also turns the address of a person's profile into a mention.
-fn inert(markdown: &str) -> String {
+pub fn inert(markdown: &str) -> String {
     let defuse = |word: &str| match word.to_ascii_lowercase().contains("linear.app") {
         true => word.replace("/profiles/", &format!("/{JOINER}profiles/")),
         false => word.to_owned(),

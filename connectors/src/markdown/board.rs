@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::document::{Document, Spot};
 use super::git::{self, Home, Remote, WorkTree};
-use super::identity::Known;
+use super::identity::{self, Known};
 use super::keeper::{Keeper, Task, View};
 use super::link::Link;
 use super::watch::Watch;
@@ -19,7 +19,7 @@ use super::{Settings, edit, nested};
 use crate::hosted::{self, lock};
 use crate::{
     Board, Card, CardId, Context, Delivery, EarlierResult, Error, Finding, Hint, Landed, Level, Listed, Listing, Needs,
-    Output, Poll, PollRequest, Result, SecretEnv, Secrets, Traits, Verdict, WithMove, Write,
+    NewCard, Output, Poll, PollRequest, Result, SecretEnv, Secrets, Traits, Verdict, WithMove, Write,
 };
 
 /// Lets the events of one save arrive together.
@@ -208,6 +208,10 @@ impl Board for MarkdownBoard {
         Ok(edit::find(&view.document, id, writes, &view.results.folder))
     }
 
+    async fn create(&self, card: &NewCard) -> Result<CardId> {
+        self.keeper.ask(Task::Create(card.clone())).await.map(|_| identity::of_token(&card.token))
+    }
+
     async fn list(&self) -> Result<Listing> {
         let view = self.look().await?;
         let cards = view.document.cards().map(|(spot, _)| card(&view, spot)).collect();
@@ -217,7 +221,7 @@ impl Board for MarkdownBoard {
     async fn check(&self, needs: &Needs, _fix: bool) -> Vec<Finding> {
         let mut findings = match self.look().await {
             Ok(view) => hosted::column_findings(needs, &view.document.columns(), "column", "Add a heading for it."),
-            Err(error) => vec![Finding::new(Level::Error, error.message)],
+            Err(error) => vec![error.into()],
         };
         let unset = self.webhook_secret.as_ref().and_then(|name| self.secrets.get(name).err());
         findings.extend(unset.map(|error| Finding::new(Level::Error, error.to_string())));

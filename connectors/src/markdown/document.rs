@@ -121,6 +121,11 @@ impl Document {
     /// Moves a card to the bottom of a lane.
     pub fn relocate(&mut self, from: Spot, lane: usize) {
         let Some(entry) = self.lanes[from.lane].take(from.slot) else { return };
+        self.add(lane, entry);
+    }
+
+    /// Puts a card at the bottom of a lane.
+    pub fn add(&mut self, lane: usize, entry: Entry) {
         let entry = if self.lanes[lane].complete { entry.ticked() } else { entry };
         self.lanes[lane].push(entry, |id, slot| self.spots.extend([(id, Spot { lane, slot })]));
     }

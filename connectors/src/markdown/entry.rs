@@ -180,7 +180,7 @@ impl Entry {
     }
 }
 
-const AT: [char; 2] = ['@', '＠'];
+pub const AT: [char; 2] = ['@', '＠'];
 
 fn width(prefix: &str) -> usize {
     syntax::indent(prefix) + syntax::unindented(prefix).chars().count()

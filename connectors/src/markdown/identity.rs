@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use sha2::{Digest, Sha256};
+
 use super::document::{Document, Spot};
 use super::entry::title_key;
-use crate::{CardId, ColumnId};
+use crate::{CardId, ColumnId, Token};
 
 const ID_LETTERS: &[u8] = b"abcdefghijkmnpqrstuvwxyz23456789";
 const ID_LENGTH: usize = 6;
@@ -58,6 +60,12 @@ pub fn name(document: &mut Document, spot: Spot) -> CardId {
     };
     document.replace(spot, document.entry(spot).with_id(&id));
     id
+}
+
+/// The id of a card that we add. It is longer than others, since it cannot be drawn again if it is taken.
+pub fn of_token(token: &Token) -> CardId {
+    let letter = |byte: u8| char::from(ID_LETTERS[usize::from(byte) % ID_LETTERS.len()]);
+    Sha256::digest(token.as_str()).into_iter().take(ID_LENGTH + 4).map(letter).collect::<String>().into()
 }
 
 /// Among cards that share an id, the one most like the card we knew keeps it. The others are copies.

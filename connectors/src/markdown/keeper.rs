@@ -14,9 +14,9 @@ use super::git::{Home, Want};
 use super::identity::{self, Known};
 use super::results::Results;
 use super::source::{Source, Version};
-use super::{edit, late};
+use super::{create, edit, late};
 use crate::hosted::lock;
-use crate::{CardId, Error, Place, Result, Write};
+use crate::{CardId, Error, NewCard, Place, Result, Write};
 
 /// How often a write gives way to other saves before it fails as passing.
 const TRIES: usize = 20;
@@ -33,6 +33,7 @@ pub enum Task {
     /// Gives ids to the open cards at these places.
     Name(HashSet<Place>),
     Write(CardId, Vec<Write>),
+    Create(NewCard),
 }
 
 /// The board after a task.
@@ -147,7 +148,9 @@ impl State {
         }
 
         let (mut effects, mut outcomes) = (Effects::default(), vec![Ok(()); tasks.len()]);
-        if saved && mending || tasks.iter().any(|task| matches!(task, Task::Name(_) | Task::Write(..))) {
+        if saved && mending
+            || tasks.iter().any(|task| matches!(task, Task::Name(_) | Task::Write(..) | Task::Create(_)))
+        {
             let mut document = Document::clone(&version.document);
             if let Some(known) = poll.filter(|_| !self.polled) {
                 effects.restored = identity::reconcile(&mut document, &Document::default(), known);
@@ -194,6 +197,15 @@ impl State {
                 self.results.store(id, writes)?;
                 edit::apply(document, id, writes, &self.results.folder)?;
                 effects.told.push(summary);
+            }
+            Task::Create(new) => {
+                let id = identity::of_token(&new.token);
+                if create::add(document, new)? {
+                    effects
+                        .told
+                        .extend(document.spot(&id).map(|it| format!("Add {}", edit::quoted_title(document, it))));
+                    effects.changed.push(id);
+                }
             }
         }
         Ok(())

@@ -9,6 +9,7 @@
 
 mod blocks;
 mod board;
+mod create;
 mod document;
 mod edit;
 mod entry;

@@ -52,10 +52,10 @@ pub fn key(name: &str) -> Option<Key> {
 /// The emoji are those of Obsidian's Tasks plugin.
 pub fn priority(word: &str) -> Option<Priority> {
     match fold_name(word).as_str() {
-        "urgent" | "highest" | "critical" | "p0" | "紧急" | "🔺" => Some(Priority::Urgent),
-        "high" | "p1" | "高" | "⏫" => Some(Priority::High),
-        "normal" | "medium" | "p2" | "中" | "🔼" => Some(Priority::Normal),
-        "low" | "lowest" | "p3" | "低" | "🔽" | "⏬" => Some(Priority::Low),
-        _ => None,
+        "🔺" => Some(Priority::Urgent),
+        "⏫" => Some(Priority::High),
+        "🔼" => Some(Priority::Normal),
+        "🔽" | "⏬" => Some(Priority::Low),
+        _ => Priority::called(word),
     }
 }

@@ -18,9 +18,8 @@ const NO_PAGE: &str = "00000000-0000-4000-8000-000000000000";
 impl Notion {
     pub(super) async fn check_board(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if let Err(error) = self.examine(needs, fix, &mut findings).await {
-            findings.push(Finding::new(Level::Error, error.message));
-        }
+        let outcome = self.examine(needs, fix, &mut findings).await;
+        findings.extend(outcome.err().map(Finding::from));
         findings.extend(self.webhook_finding());
         findings
     }

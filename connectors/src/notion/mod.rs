@@ -4,6 +4,7 @@ mod blocks;
 mod body;
 mod check;
 mod client;
+mod create;
 mod files;
 mod mark;
 mod poll;
@@ -36,8 +37,8 @@ use self::url::{Address, Id};
 use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
 use crate::http::Rate;
 use crate::{
-    Attachment, Board, Card, CardId, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs, Output,
-    Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+    Attachment, Board, Card, CardId, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs, NewCard,
+    Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
 };
 
 const TOKEN_ENV: &str = "NOTION_TOKEN";
@@ -195,6 +196,10 @@ impl Board for Notion {
 
     async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
         if self.marks() { self.set_mark(&page_id(id)?, working).await } else { Ok(()) }
+    }
+
+    async fn create(&self, card: &NewCard) -> Result<CardId> {
+        Ok((&self.create_page(card).await?).into())
     }
 
     async fn list(&self) -> Result<Listing> {

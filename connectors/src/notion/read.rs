@@ -8,6 +8,7 @@ use url::Url;
 use super::blocks::{inline, to_markdown};
 use super::body::{Part, parts};
 use super::client::{Capability, get};
+use super::create::card_stamp;
 use super::mark::{WORKING, is_mark};
 use super::schema::Schema;
 use super::url::{Id, file_name};
@@ -15,9 +16,7 @@ use super::wire::{Block, Choice, Comment, Content, Page, Value, plain};
 use super::{Notion, gone};
 use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, sort_out};
 use crate::http::{Request, StatusCode};
-use crate::{
-    Attachment, Blocker, Card, EarlierResult, Error, Output, Place, Priority, Result, Source, User, fold_name,
-};
+use crate::{Attachment, Blocker, Card, EarlierResult, Error, Output, Place, Priority, Result, Source, User};
 
 /// Where a card with an empty status or select stands. It is not among the columns, so no route starts there.
 const NO_COLUMN: &str = "no status";
@@ -101,7 +100,7 @@ impl Notion {
         let mut card = Card::new(&page.id, page.title(), Place { column, assignees });
         card.url = page.url.clone();
         card.position = page.created_time.as_second();
-        card.priority = schema.priority.as_ref().map(|property| priority(&page.text(property))).unwrap_or_default();
+        card.priority = schema.priority.as_ref().and_then(|it| Priority::called(&page.text(it))).unwrap_or_default();
         card.fields = schema.fields.iter().map(|(name, property)| (name.clone(), page.text(property))).collect();
         for cell in page.properties.values() {
             match &cell.value {
@@ -158,7 +157,8 @@ impl Notion {
 
     pub(super) async fn fill_page(&self, id: &Id, mut card: Card) -> Result<Card> {
         let me = &self.schema().await?.me.id;
-        let blocks = self.whole_body(id).await?;
+        let mut blocks = self.whole_body(id).await?;
+        blocks.retain(|block| card_stamp(block).is_none());
         let mut files = Vec::new();
         gather_files(&blocks, me, &mut files);
         let mut body = vec![std::mem::take(&mut card.body)];
@@ -231,13 +231,4 @@ pub(super) fn attachment(content: &Content) -> Option<Attachment> {
     };
     let names = [content.name.clone().unwrap_or_default(), file_name(link), plain(&content.caption)];
     Some(Attachment { name: names.into_iter().find(|name| !name.is_empty()).unwrap_or_default(), source, size: None })
-}
-
-fn priority(name: &str) -> Priority {
-    match fold_name(name).as_str() {
-        "urgent" | "highest" | "critical" | "p0" | "紧急" => Priority::Urgent,
-        "high" | "p1" | "高" => Priority::High,
-        "low" | "lowest" | "p3" | "p4" | "低" => Priority::Low,
-        _ => Priority::Normal,
-    }
 }

@@ -6,7 +6,7 @@ use super::source::Origin;
 use super::url::Id;
 use super::wire::{Choice, DataSource, Property, Type, User, plain};
 use super::{Notion, Settings};
-use crate::hosted::{lock, suggestion};
+use crate::hosted::{did_you_mean, lock};
 use crate::{Column, Error, Result, fold_name};
 
 /// A part that a property can play.
@@ -87,7 +87,7 @@ impl Finder<'_> {
         let property = properties().find(|property| Some(&property.id) == id).or_else(|| called(self.source, name));
         let Some(property) = property else {
             let names = || properties().map(|property| property.name.as_str());
-            let hint = suggestion(name, names()).map(|near| format!("Did you mean \"{near}\"? ")).unwrap_or_default();
+            let hint = did_you_mean(name, names());
             let adds = [OUTPUT.key, LOG_LINK.key, PROGRESS.key, ASSIGNEE.key].contains(&role.key);
             return Err(Error::board(format!(
                 "{}: the database has no property \"{name}\" (found: {}). {hint}Add it in Notion{}",

@@ -95,7 +95,7 @@ impl Notion {
         Ok(assignees.into_iter().chain(next).map(value).collect())
     }
 
-    async fn assignee_called(&self, property: &Property, name: &str) -> Result<Assignee> {
+    pub(super) async fn assignee_called(&self, property: &Property, name: &str) -> Result<Assignee> {
         let field = &property.name;
         if property.kind == Type::People {
             let user = self.member(name).await?;

@@ -128,6 +128,6 @@ impl Notion {
         if !update.is_empty() {
             outcomes.push(self.find_update(id, &update, sent).await?);
         }
-        Ok(outcomes.into_iter().reduce(|a, b| if a == b { a } else { Landed::Partly }).unwrap_or(Landed::Yes))
+        Ok(Landed::together(outcomes))
     }
 }

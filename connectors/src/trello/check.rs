@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::schema::Schema;
 use super::{AssigneeKind, Trello, WORKING_LABEL, wire};
-use crate::hosted::{column_findings, missing_columns, suggestion};
+use crate::hosted::{column_findings, did_you_mean, missing_columns};
 use crate::http::Method;
 use crate::{Finding, Level, Needs, Result, fold_name};
 
@@ -15,9 +15,8 @@ const FIX: &str = "`kanbridge check --fix`";
 impl Trello {
     pub(super) async fn check_board(&self, needs: &Needs, fix: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if let Err(error) = self.add_findings(&mut findings, needs, fix).await {
-            findings.push(Finding::new(Level::Error, error.message));
-        }
+        let outcome = self.add_findings(&mut findings, needs, fix).await;
+        findings.extend(outcome.err().map(Finding::from));
         findings
     }
 
@@ -61,8 +60,7 @@ impl Trello {
 
     fn no_assignee(&self, schema: &Schema, name: &str) -> Finding {
         let names = self.assignee_names(&schema.members, &schema.labels);
-        let near = suggestion(name, names.iter().map(String::as_str));
-        let hint = near.map(|near| format!("Did you mean \"{near}\"? ")).unwrap_or_default();
+        let hint = did_you_mean(name, names.iter().map(String::as_str));
         let (what, remedy) = match (self.assigns_by(AssigneeKind::Member), self.assigns_by(AssigneeKind::Label)) {
             (true, true) => ("member or label", format!("Invite the member, or run {FIX} to add a label")),
             (false, _) => ("label", format!("Add it, or run {FIX}")),

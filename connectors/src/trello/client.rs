@@ -32,11 +32,6 @@ pub(super) fn api<'a>(segments: impl IntoIterator<Item = &'a str>) -> Url {
     join(&ROOT, segments)
 }
 
-/// What is refused for good when asked of the board as a whole puts the board out of use.
-pub(super) fn of_the_board(error: Error) -> Error {
-    if error.class == ErrorClass::Permanent { Error::board(error.message) } else { error }
-}
-
 struct Login {
     secrets: Arc<dyn Secrets>,
     key_env: SecretEnv,

@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod create;
 mod history;
 mod moves;
 mod poll;
@@ -21,7 +22,7 @@ use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use self::client::{Client, of_the_board};
+use self::client::Client;
 use self::poll::Progress;
 use self::schema::Schema;
 use self::url::Address;
@@ -29,7 +30,7 @@ use crate::hosted::{OneOrMany, OutputKey, Recent, outputs};
 use crate::http::Rate;
 use crate::{
     Attachment, Board, Card, CardId, Change, Context, Delivery, Discovery, Error, Finding, Landed, Listing, Needs,
-    Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
+    NewCard, Output, Pasted, Poll, PollRequest, Result, SecretEnv, Secrets, Setting, Traits, Verdict, WithMove, Write,
     fold_name,
 };
 
@@ -84,6 +85,8 @@ struct Trello {
     progress: Progress,
     /// The cards whose last read left nothing for `fill`.
     read_whole: Recent<CardId, ()>,
+    /// The card that each names, if any.
+    short_links: Recent<String, Option<CardId>>,
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
@@ -138,6 +141,7 @@ impl Trello {
             making_label: tokio::sync::Mutex::default(),
             progress: Progress::default(),
             read_whole: Recent::default(),
+            short_links: Recent::default(),
         })
     }
 
@@ -171,7 +175,7 @@ impl Board for Trello {
     }
 
     async fn poll(&self, request: PollRequest<'_>) -> Result<Poll> {
-        self.poll_board(request).await.map_err(of_the_board)
+        self.poll_board(request).await.map_err(Error::of_the_board)
     }
 
     async fn read(&self, id: &CardId) -> Result<Option<Card>> {
@@ -202,15 +206,19 @@ impl Board for Trello {
             Change::Move(change) => self.find_move(&schema, &card, change, sent),
             _ => write::find_post(&schema, &card, write),
         });
-        Ok(each.reduce(|one, other| if one == other { one } else { Landed::Partly }).unwrap_or(Landed::Yes))
+        Ok(Landed::together(each))
     }
 
     async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
         if self.marks { self.set_mark(id, working).await } else { Ok(()) }
     }
 
+    async fn create(&self, card: &NewCard) -> Result<CardId> {
+        self.create_card(card).await
+    }
+
     async fn list(&self) -> Result<Listing> {
-        self.list_cards().await.map_err(of_the_board)
+        self.list_cards().await.map_err(Error::of_the_board)
     }
 
     async fn check(&self, needs: &Needs, fix: bool) -> Vec<Finding> {

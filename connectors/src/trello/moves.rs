@@ -19,7 +19,7 @@ struct Handover {
 }
 
 impl AssigneeKind {
-    fn path(self) -> &'static str {
+    pub(super) fn path(self) -> &'static str {
         match self {
             Self::Member => "idMembers",
             Self::Label => "idLabels",
@@ -37,14 +37,21 @@ impl Trello {
         Handover { add: next.into_iter().next().filter(|_| !is_there), remove }
     }
 
+    pub(super) async fn assignee_called(&self, name: &str) -> Result<Assignee> {
+        let schema = self.schema_with(|schema| !self.assignees_called(schema, name).is_empty()).await?;
+        self.assignees_called(&schema, name).into_iter().next().ok_or_else(|| {
+            Error::permanent(format!(
+                "the board has no member or label \"{name}\" to assign; run `kanbridge check --fix`"
+            ))
+        })
+    }
+
     pub(super) async fn move_card(&self, id: &CardId, change: &Move, resend: bool) -> Result<()> {
-        let is_known = |schema: &Schema, name: &String| !self.assignees_called(schema, name).is_empty();
-        let names = || change.assign.iter().chain(&change.unassign);
-        let schema = self.schema_with(|schema| names().all(|name| is_known(schema, name))).await?;
-        if let Some(name) = change.assign.as_ref().filter(|name| !is_known(&schema, name)) {
-            let remedy = "run `kanbridge check --fix`";
-            return Err(Error::permanent(format!("the board has no member or label \"{name}\" to assign; {remedy}")));
+        if let Some(name) = &change.assign {
+            self.assignee_called(name).await?;
         }
+        let is_known = |schema: &Schema, name: &String| !self.assignees_called(schema, name).is_empty();
+        let schema = self.schema_with(|schema| change.unassign.iter().all(|name| is_known(schema, name))).await?;
         let mut handover = self.handover(&schema, change);
         let mut list = change.from.column.to_string();
         if resend {

@@ -68,6 +68,7 @@ impl Trello {
         self.read_whole.remove(id);
         let Some((schema, row)) = fetched else { return Ok(None) };
         let mut card = self.card(&schema, &row);
+        card.blockers = self.blockers(&row.desc).await?;
         // Only a prompt is worth the download of an attached result.
         let is_result = |file: &wire::Attachment| {
             Stamp::from_file_name(&file.name).is_some_and(|stamp| stamp.kind == StampKind::Result)
@@ -100,6 +101,9 @@ impl Trello {
         let last_change = row.actions.iter().rfind(|action| {
             action.arrival_list().is_some() || action.restores() || (by_member && action.member().is_some())
         });
+        // Trello has no priority of its own, so the first name that reads as one counts.
+        let priority =
+            value("Priority").into_iter().chain(labels.iter().map(String::as_str)).find_map(Priority::called);
         Card {
             key: row.short_link.clone(),
             url: row.short_url.clone(),
@@ -107,7 +111,7 @@ impl Trello {
             moved_by: row.arrival().and(last_change).map(wire::Action::actor),
             closed: row.due_complete || row.is_template,
             position: (row.pos * POSITION_SCALE) as i64,
-            priority: priority(value("Priority").into_iter().chain(labels.iter().map(String::as_str))),
+            priority: priority.unwrap_or_default(),
             fields: self.our_fields().map(|name| (name.into(), value(name).unwrap_or_default().into())).collect(),
             body: self.body(schema, row),
             labels,
@@ -117,7 +121,8 @@ impl Trello {
 
     /// The description, then the checklists, then the custom fields that people fill in.
     fn body(&self, schema: &Schema, row: &wire::Card) -> String {
-        let mut body = row.desc.trim_end().to_owned();
+        let added = Stamp::split(&row.desc).filter(|(_, stamp)| stamp.kind == StampKind::Card);
+        let mut body = added.map_or_else(|| row.desc.trim_end().to_owned(), |(text, _)| text);
         for checklist in by_position(&row.checklists, |checklist| checklist.pos) {
             let _ = write!(body, "\n\n### {}", checklist.name);
             for item in by_position(&checklist.check_items, |item| item.pos) {
@@ -146,18 +151,6 @@ pub(super) fn field_text<'a>(field: &'a wire::CustomField, card: &'a wire::Card)
     let item = card.custom_field_items.iter().find(|item| item.id_custom_field == field.id)?;
     let option = field.options.iter().find(|option| Some(&option.id) == item.id_value.as_ref());
     option.map_or(&item.value, |option| &option.value).as_text()
-}
-
-/// Trello has no priority of its own, so the first name that reads as one counts.
-fn priority<'a>(names: impl Iterator<Item = &'a str>) -> Priority {
-    let mut priorities = names.filter_map(|name| match fold_name(name).replace("priority", "").as_str() {
-        "urgent" | "highest" | "critical" => Some(Priority::Urgent),
-        "high" => Some(Priority::High),
-        "normal" | "medium" => Some(Priority::Normal),
-        "low" | "lowest" => Some(Priority::Low),
-        _ => None,
-    });
-    priorities.next().unwrap_or_default()
 }
 
 pub(super) fn comments(schema: &Schema, card: &wire::Card) -> Vec<PostedComment> {

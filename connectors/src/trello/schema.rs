@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::client::{PAGE, api, of_the_board};
+use super::client::{PAGE, api};
 use super::url::Address;
 use super::{AssigneeKind, Trello, WORKING_LABEL, wire};
 use crate::hosted::lock;
@@ -96,7 +96,7 @@ impl Trello {
     }
 
     pub(super) async fn load_schema(&self) -> Result<Arc<Schema>> {
-        let schema = Arc::new(self.ask_for_schema().await.map_err(of_the_board)?);
+        let schema = Arc::new(self.ask_for_schema().await.map_err(Error::of_the_board)?);
         *lock(&self.schema) = Some(schema.clone());
         Ok(schema)
     }

@@ -9,4 +9,5 @@ mod jira;
 mod linear;
 mod markdown;
 mod notion;
+mod peer;
 mod trello;

@@ -210,6 +210,14 @@ impl FakeBoard for Fake {
         panic!("a Markdown board takes no uploads");
     }
 
+    fn block(&self, _user: &str, card: &str, blocker: &str) {
+        self.edit_card(card, |lines| lines.push(format!("  - after: {blocker}")));
+    }
+
+    fn prioritise(&self, _user: &str, card: &str, priority: &str) {
+        self.edit_card(card, |lines| lines.push(format!("  - Priority: {priority}")));
+    }
+
     fn delete_card(&self, _user: &str, card: &str) {
         self.edit_columns(|columns| {
             let (column, index) = locate(columns, card).expect("a card that exists");

@@ -8,6 +8,7 @@
 //! A board's own tests can use [`Rig`] too. A fake validates the requests that it got when it is dropped.
 
 pub mod faults;
+pub mod flow;
 pub mod reads;
 mod rig;
 pub mod setup;
@@ -49,6 +50,10 @@ macro_rules! board_conformance {
             writes::a_long_result_arrives_whole,
             writes::files_arrive_as_they_are_under_safe_names,
             writes::the_working_mark_comes_and_goes_also_across_a_restart,
+            flow::blockers_are_read_on_the_card_that_waits,
+            flow::priority_is_read,
+            flow::a_card_is_added_once_with_its_parent_and_blockers,
+            flow::a_new_cards_text_stays_text,
             setup::check_passes_a_sound_board_and_names_a_missing_column,
             setup::fix_adds_a_missing_column_once_and_removes_nothing,
         }
@@ -72,6 +77,7 @@ macro_rules! hosted_conformance {
             reads::an_idle_poll_is_one_request,
             writes::comments_and_files_take_short_long_and_hostile_results,
             writes::a_stage_keeps_to_its_budget,
+            flow::a_card_is_added_once_whichever_request_fails,
             setup::a_pasted_url_gives_settings_that_work,
             setup::only_a_signed_delivery_is_believed,
         }

@@ -136,6 +136,20 @@ impl<F: FakeBoard> Rig<F> {
         }))
     }
 
+    /// A first try, with nothing but a title.
+    pub fn new_card(&self, column: &str, title: &str) -> NewCard {
+        NewCard {
+            token: note("").token,
+            resend: false,
+            column: self.column(column),
+            title: title.into(),
+            body: String::new(),
+            assignee: None,
+            parent: None,
+            blockers: Vec::new(),
+        }
+    }
+
     /// A result and the move, in as few `write` calls as the board allows.
     pub fn stage(&self, card: &Card, text: &str, column: &str) -> Vec<Vec<Write>> {
         let writes = vec![self.result("Writer", card.last_result_number + 1, text), self.move_to(card, column, None)];

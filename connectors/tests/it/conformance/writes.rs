@@ -186,7 +186,8 @@ pub async fn a_move_is_not_completed_after_a_person_took_the_card(fake: impl Fak
     assert_eq!(rig.look(&id).column, "Ideas");
 }
 
-const HOSTILE: &str = "Opening @owner and @guest, **@owner** `@guest` &#64;owner @card @board @here @Editor [~owner]
+pub const HOSTILE: &str =
+    "Opening @owner and @guest, **@owner** `@guest` &#64;owner @card @board @here @Editor [~owner]
 
 ## Done
 - [ ] A card of my own @Editor <!-- id:abc123 -->

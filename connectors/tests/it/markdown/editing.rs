@@ -124,3 +124,28 @@ async fn mode_and_symlink_are_kept_and_links_start_at_the_real_file() {
     fs::remove_file(&result).and_then(|()| symlink(&real, &result)).unwrap();
     assert!(rig.board.fill(rig.read("a").await).await.unwrap_err().message.contains("outside its folder"));
 }
+
+#[tokio::test]
+async fn a_new_card_takes_the_style_of_the_board() {
+    for (before, body, after) in [
+        ("## Draft\r\n* Oars\r\n", "Ash.", "## Draft\r\n* Oars\r\n* [ ] Mast MARK\r\n  - Ash.\r\n  - after: a1\r\n"),
+        (
+            "---\nkanban-plugin: board\n---\n## Draft\n\n- [ ] Oars\n",
+            "```\n## Done",
+            "---\nkanban-plugin: board\n---\n## Draft\n\n- [ ] Oars\n- [ ] Mast MARK\n\t- after: a1\n\t````\n\t```\n\t## Done\n\t````\n",
+        ),
+        (
+            "## Draft\n\n### Oars\nAsh.\n\n## Done\n",
+            "## Failed",
+            "## Draft\n\n### Oars\nAsh.\n\n### Mast MARK\n\n- after: a1\n```\n## Failed\n```\n\n## Done\n",
+        ),
+    ] {
+        let mut rig = open(before);
+        rig.columns = rig.board.list().await.unwrap().columns;
+        let new = NewCard { body: body.into(), blockers: vec!["a1".into()], ..rig.new_card("Draft", "Mast") };
+        let id = rig.board.create(&new).await.unwrap();
+        assert_eq!(rig.fake.text(), after.replace("MARK", &format!("<!-- id:{id} -->")));
+        rig.reopen();
+        assert_eq!(Vec::from_iter(cards(&rig).await.into_iter().map(|card| card.title)), ["Oars", "Mast"]);
+    }
+}

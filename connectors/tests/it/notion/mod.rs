@@ -25,6 +25,7 @@ mod new_board {
         writes::the_working_mark_comes_and_goes_also_across_a_restart,
         writes::a_stage_keeps_to_its_budget,
         faults::a_lost_reply_to_the_mark_leaves_no_mark_behind,
+        flow::a_card_is_added_once_with_its_parent_and_blockers,
         setup::check_passes_a_sound_board_and_names_a_missing_column,
     }
 }

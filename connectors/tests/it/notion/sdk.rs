@@ -1,8 +1,5 @@
 //! Notion's own SDK reads and writes the fake, so that the fake is not only our opinion.
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use kanbridge_fakes::kit::{Deliveries, FakeBoard, Hosted};
 use kanbridge_fakes::notion::{Fake, TOKEN, WEBHOOK_SECRET};
 use serde_json::json;
@@ -13,7 +10,6 @@ use crate::conformance::*;
 #[tokio::test]
 #[ignore = "needs Notion's SDK: .ci/peers/notion-sdk.sh"]
 async fn the_official_sdk_and_the_connector_read_each_others_writes() {
-    let peer = PathBuf::from(std::env::var_os("KANBRIDGE_PEERS").expect("KANBRIDGE_PEERS")).join("notion-sdk");
     let fake = Fake::start();
     fake.rules(|rules| rules.checks_replies = true);
     let mut rig = Rig::start(fake).await;
@@ -32,20 +28,8 @@ async fn the_official_sdk_and_the_connector_read_each_others_writes() {
         "signature": delivery.headers["x-notion-signature"].to_str().unwrap(),
     });
 
-    // Beside the SDK, where its types are found. Compiling checks each request against them.
-    let folder = tempfile::tempdir_in(&peer).expect("the SDK's folder");
-    std::fs::write(folder.path().join("sdk.mts"), include_str!("sdk.mts")).unwrap();
-    let run = |command: &mut Command| {
-        let output = command.current_dir(folder.path()).output().expect("Node");
-        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        assert!(output.status.success(), "{stdout}{}", String::from_utf8_lossy(&output.stderr));
-        stdout
-    };
-    let strict = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022", "sdk.mts"];
-    run(Command::new(peer.join("node_modules/.bin/tsc")).args(strict));
-    let theirs = run(Command::new("node").arg("sdk.mjs").arg(setup.to_string()));
+    let theirs = &crate::peer::run("notion-sdk", include_str!("sdk.mts"), &setup);
 
-    let theirs = theirs.trim();
     rig.until_hinted(theirs, None).await;
     let card = rig.filled(theirs).await;
     assert_eq!((&*card.title, &card.place.column), ("From the SDK", &rig.column("Draft")));

@@ -23,6 +23,7 @@ mod agents_as_labels {
         writes::each_write_is_found_only_once_it_has_landed,
         writes::a_move_changes_column_and_assignee_together,
         writes::our_writes_look_like_no_move_and_no_comment,
+        flow::a_card_is_added_once_with_its_parent_and_blockers,
         faults::each_write_lands_once_after_saved_then_503,
         faults::each_write_lands_once_after_a_plain_503,
     }

@@ -131,3 +131,18 @@ async fn with_a_persons_token_their_own_comments_still_count() {
     rig.fake.comment(BRIDGE, &id, "Shorter, please.");
     assert_eq!(rig.filled(&id).await.comments[0].text, "Shorter, please.");
 }
+
+#[tokio::test]
+async fn after_takes_ids_short_links_and_addresses_and_passes_over_other_words() {
+    let rig = start().await;
+    let firsts = ["One", "Two", "Three"].map(|title| rig.add(title));
+    let [_, two, three] = firsts.each_ref().map(|id| rig.fake.with(|state| state.card(id).short_link.clone()));
+    let lines =
+        format!("- **After：** {}, {two}, midnight\r\nafter: https://trello.com/c/{three}.\nafter: {two}", firsts[0]);
+    let card = rig.fake.add_card(OWNER, "Draft", "Tides", &lines);
+    let blockers = rig.read(&card).await.blockers;
+    assert_eq!(Vec::from_iter(blockers.iter().map(|blocker| blocker.id.as_str())), firsts);
+    rig.fake.control().clear_log();
+    rig.read(&card).await;
+    assert_eq!(rig.fake.control().count(Kind::ALL), 1);
+}

@@ -15,7 +15,7 @@ pub use state::{
     WEBHOOK_SECRET, account_id,
 };
 
-use crate::kit::{AGENTS, Control, FakeBoard, Features, Hosted, RateLimit, Seen, Server};
+use crate::kit::{AGENTS, Control, FakeBoard, Features, Hosted, Seen, Server};
 
 const WORKING_LABEL: &str = "kanbridge-working";
 
@@ -114,6 +114,14 @@ impl FakeBoard for Fake {
         self.with(|state| state.attach(user, state.index(card), name, bytes.to_vec().into()));
     }
 
+    fn block(&self, user: &str, card: &str, blocker: &str) {
+        self.with(|state| state.link(user, "Blocks", blocker, card));
+    }
+
+    fn prioritise(&self, user: &str, card: &str, priority: &str) {
+        self.edit(user, card, json!({ "fields": { "priority": { "name": priority.replace("Urgent", "Highest") } } }));
+    }
+
     fn delete_card(&self, user: &str, card: &str) {
         self.with(|state| state.delete(user, state.index(card)));
     }
@@ -148,11 +156,6 @@ impl Hosted for Fake {
 
     fn handle(&self, user: &str) -> String {
         account_id(user)
-    }
-
-    /// It stands in place of the one in [`FakeBoard::config`].
-    fn rate_limit_config(&self, limit: RateLimit) -> String {
-        format!("rate_limit = \"{}/{}ms\"\n", limit.requests, limit.window.as_millis())
     }
 
     fn stage_budget(&self) -> usize {

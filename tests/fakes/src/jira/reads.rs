@@ -27,7 +27,7 @@ fn page(request: &Request, member: &str, all: Vec<Value>) -> Value {
     let number = |name, default| request.param(name).map_or(default, |it| it.parse().expect("a number"));
     let (start, most, total): (usize, usize, _) = (number("startAt", 0), number("maxResults", 50).min(100), all.len());
     let items = Vec::from_iter(all.into_iter().skip(start).take(most));
-    json!({ "startAt": start, "maxResults": most, "total": total, member: items })
+    json!({ "startAt": start, "maxResults": most, "total": total, "isLast": start + most >= total, member: items })
 }
 
 pub(super) fn project_id(id_or_key: &str) -> Option<u64> {

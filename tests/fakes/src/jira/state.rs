@@ -1,10 +1,8 @@
 //! A site with two projects and one board, and what people do to it.
 
 use bytes::Bytes;
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use sha2::Sha256;
 
 use super::views::shown;
 use crate::kit::{AGENTS, COLUMNS, Delivery, GUEST, OWNER};
@@ -353,10 +351,7 @@ impl State {
                 body["changelog"] = json!({ "id": entry["id"], "items": entry["items"] });
             }
             let body = body.to_string();
-            let signature = hook["secret"].as_str().map(|secret| {
-                let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("a key").chain_update(&body);
-                format!("sha256={}", hex::encode(mac.finalize().into_bytes()))
-            });
+            let signature = hook["secret"].as_str().map(|secret| format!("sha256={}", crate::kit::sign(secret, &body)));
             let headers = Vec::from_iter(signature.as_deref().map(|signature| ("x-hub-signature", signature)));
             self.outbox.push(Delivery::new(hook["url"].as_str().expect("an address"), &headers, body));
         }

@@ -42,6 +42,10 @@ pub trait FakeBoard: Send + Sync {
     fn edit_body(&self, user: &str, card: &str, body: &str);
     /// Uploads a file. Called only with [`Features::uploads`].
     fn attach(&self, user: &str, card: &str, name: &str, bytes: &[u8]);
+    /// Makes a card wait for another. This and the next may add a property, which shows at the next sweep.
+    fn block(&self, user: &str, card: &str, blocker: &str);
+    /// `Urgent`, `High` or `Low`, once for each card.
+    fn prioritise(&self, user: &str, card: &str, priority: &str);
     /// Deletes the card, or puts it in the trash.
     fn delete_card(&self, user: &str, card: &str);
 
@@ -72,7 +76,9 @@ pub trait Hosted: FakeBoard {
 
     /// Gives the keys to append to [`FakeBoard::config`] that tell the connector of this limit, or nothing if it
     /// learns the limit from headers. The test itself passes the limit to [`Control::limit`].
-    fn rate_limit_config(&self, limit: RateLimit) -> String;
+    fn rate_limit_config(&self, limit: RateLimit) -> String {
+        format!("rate_limit = \"{}/{}ms\"\n", limit.requests, limit.window.as_millis())
+    }
     /// The most requests for `read`, `fill`, a short result in the default place, and the move.
     fn stage_budget(&self) -> usize;
 }

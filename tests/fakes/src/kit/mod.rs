@@ -23,6 +23,7 @@ pub use board::*;
 pub use control::*;
 pub use message::*;
 pub use server::*;
+pub(crate) use webhooks::sign;
 pub use webhooks::{Deliveries, Delivery};
 
 /// Long enough for a machine under heavy load. Only a failing test waits this long.

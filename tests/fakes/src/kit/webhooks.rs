@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use hmac::{Hmac, KeyInit, Mac};
 
 use super::{PATIENCE, lock};
 
@@ -43,6 +44,12 @@ impl Delivery {
         let request = loopback(Method::POST, &self.url)?.headers(self.headers.clone()).body(self.body.clone());
         Some(request.send().await.ok()?.status().as_u16())
     }
+}
+
+/// The HMAC-SHA256 of a body, in lower-case hex.
+pub(crate) fn sign(secret: &str, body: &str) -> String {
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).expect("any key");
+    hex::encode(mac.chain_update(body).finalize().into_bytes())
 }
 
 pub(super) async fn answers_head(url: &str) -> bool {

@@ -72,7 +72,7 @@ impl Service for State {
             "issue" => Kind::Read,
             "issueAddLabel" | "issueRemoveLabel" if is_mark => Kind::Mark,
             "issueUpdate" | "issueAddLabel" | "issueRemoveLabel" => Kind::Move,
-            "issueCreate" | "commentCreate" | "attachmentCreate" | "fileUpload" => Kind::Write,
+            "issueCreate" | "issueRelationCreate" | "commentCreate" | "attachmentCreate" | "fileUpload" => Kind::Write,
             _ => Kind::Setup,
         }
     }

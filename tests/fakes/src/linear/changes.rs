@@ -32,6 +32,7 @@ impl State {
                 let key = if field.name == "issueAddLabel" { "addedLabelIds" } else { "removedLabelIds" };
                 ("Issue", "issueId", self.update_issue(BRIDGE, id, &json!({ key: [given["labelId"]] }))?)
             }
+            "issueRelationCreate" => ("IssueRelation", "issueRelationId", self.create_relation(input)?),
             "commentCreate" => ("Comment", "commentId", self.create_comment(BRIDGE, input)?),
             "attachmentCreate" => ("Attachment", "attachmentId", self.create_attachment(BRIDGE, input)?),
             "issueLabelCreate" => {
@@ -83,6 +84,11 @@ impl State {
     }
 
     pub fn create_issue(&mut self, user: &str, input: &Value) -> Outcome<String> {
+        self.check_id("Issue", input)?;
+        require(!text(&input["title"]).is_empty(), "Argument Validation Error: title")?;
+        if !input["parentId"].is_null() {
+            self.open_issue(&input["parentId"])?;
+        }
         let (team, number) = (self.look_up("Team", &input["teamId"])?, self.all("Issue").len() + 1);
         let identifier = format!("{}-{number}", text(&team["key"]));
         let state = input["stateId"].as_str().map_or_else(|| self.state_id(text(&team["id"]), "Ideas"), Into::into);
@@ -97,6 +103,12 @@ impl State {
         self.add("IssueStateSpan", json!({ "issueId": id, "stateId": state, "startedAt": now(), "endedAt": null }));
         self.announce(user, "create", &id, None);
         Ok(id)
+    }
+
+    /// With the type `blocks`, `issueId` is the blocker.
+    pub fn create_relation(&mut self, input: &Value) -> Outcome<String> {
+        self.open_issue(&input["issueId"]).and(self.open_issue(&input["relatedIssueId"]))?;
+        Ok(self.add("IssueRelation", input.clone()))
     }
 
     fn open_issue(&self, id: &Value) -> Outcome<Value> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub use state::{API_KEY, BRIDGE, CLIENT_ID, CLIENT_SECRET, DELEGATE, State, WEBHOOK_SECRET};
 use state::{now, text};
 
-use crate::kit::{AGENTS, Control, FakeBoard, Features, Hosted, RateLimit, Seen, Server};
+use crate::kit::{AGENTS, Control, FakeBoard, Features, Hosted, Seen, Server};
 
 const WORKING_LABEL: &str = "Agent working";
 const STATE_TYPES: [&str; 5] = ["backlog", "unstarted", "started", "completed", "canceled"];
@@ -98,6 +98,16 @@ impl FakeBoard for Fake {
         self.comment(user, card, &format!("![{name}](<{url}>)"));
     }
 
+    fn block(&self, _user: &str, card: &str, blocker: &str) {
+        let relation = json!({ "type": "blocks", "issueId": blocker, "relatedIssueId": card });
+        self.with(|state| state.create_relation(&relation).expect("a relation"));
+    }
+
+    fn prioritise(&self, user: &str, card: &str, priority: &str) {
+        let number = ["None", "Urgent", "High", "Medium", "Low"].iter().position(|name| *name == priority);
+        self.update(user, card, |_| json!({ "priority": number }));
+    }
+
     fn delete_card(&self, user: &str, card: &str) {
         self.update(user, card, |_| json!({ "trashed": true, "archivedAt": now() }));
     }
@@ -139,10 +149,6 @@ impl Hosted for Fake {
 
     fn handle(&self, user: &str) -> String {
         format!("{user}@example.com")
-    }
-
-    fn rate_limit_config(&self, limit: RateLimit) -> String {
-        format!("rate_limit = \"{}/{}ms\"\n", limit.requests, limit.window.as_millis())
     }
 
     fn stage_budget(&self) -> usize {

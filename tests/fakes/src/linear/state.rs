@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -175,8 +174,7 @@ impl State {
             });
             updated_from.iter().for_each(|before| body["updatedFrom"] = before.clone());
             let body = body.to_string();
-            let mac = Hmac::<sha2::Sha256>::new_from_slice(text(&hook["secret"]).as_bytes()).expect("any key");
-            let signature = hex::encode(mac.chain_update(&body).finalize().into_bytes());
+            let signature = crate::kit::sign(text(&hook["secret"]), &body);
             Delivery::new(text(&hook["url"]), &[("linear-signature", &signature), ("linear-event", text(kind))], body)
         };
         let deliveries: Vec<_> = self.all("Webhook").into_iter().filter(wants).map(deliver).collect();

@@ -83,6 +83,12 @@ impl State {
         Ok(Draft { kind: kind.clone(), content, upload, children })
     }
 
+    pub fn drafts(&self, children: &Value) -> Outcome<Vec<Draft>> {
+        let drafts: Vec<_> = array(children)?.iter().map(|it| self.draft(it, 0, None)).collect::<Outcome<_>>()?;
+        ensure(drafts.iter().map(Draft::count).sum::<usize>() <= 1000, "a request may hold 1000 blocks")?;
+        self.has_blocks_left().map(|()| drafts)
+    }
+
     pub fn add_block(&mut self, page: &str, parent: &str, author: &str, draft: Draft) -> String {
         let Draft { kind, content, upload, children } = draft;
         let id = self.id();
@@ -145,10 +151,7 @@ impl State {
                 1 + siblings.iter().position(|it| *it == after).ok_or_else(|| invalid("after_block is no child"))?
             }
         };
-        let drafts: Vec<_> =
-            array(&body["children"])?.iter().map(|it| self.draft(it, 0, None)).collect::<Outcome<_>>()?;
-        ensure(drafts.iter().map(Draft::count).sum::<usize>() <= 1000, "a request may hold 1000 blocks")?;
-        self.has_blocks_left()?;
+        let drafts = self.drafts(&body["children"])?;
         let me = self.me();
         let added: Vec<_> = drafts.into_iter().map(|draft| self.add_block(&page, id, &me, draft)).collect();
         let siblings = match self.content.blocks.get_mut(id) {

@@ -209,6 +209,9 @@ impl State {
         only(filter, &["property", &property.kind])?;
         only(&filter[&property.kind], &["equals"])?;
         let wanted = &filter[&property.kind]["equals"];
+        if property.kind == "title" {
+            return Ok(Box::new(move |page| *wanted == plain(&self.value(page, property))));
+        }
         let option = |name: &Value| {
             property.choice(&json!({ "name": name })).ok_or_else(|| invalid(format!("option {name} not found")))
         };

@@ -19,7 +19,7 @@ use self::blocks::Draft;
 use self::rules::{items, plain, typed};
 pub use self::state::Rules;
 use self::state::{Page, Property, State};
-use crate::kit::{AGENTS, COLUMNS, Control, Delivery, FakeBoard, Features, Hosted, RateLimit, Seen, Server};
+use crate::kit::{AGENTS, COLUMNS, Control, Delivery, FakeBoard, Features, Hosted, Seen, Server};
 
 pub const TOKEN: &str = "ntn_fakeTokenForTests0123456789";
 pub const WEBHOOK_SECRET: &str = "secret_bridgeTestToken0123456789";
@@ -104,6 +104,12 @@ impl Fake {
     /// `kind` is the API's word for the type.
     pub fn add_property(&self, name: &str, kind: &str, options: &[&str]) {
         self.server.with(|state| state.add_property(name, kind, options));
+    }
+
+    fn add_missing(&self, name: &str, kind: &str, options: &[&str]) {
+        if self.server.with(|state| state.property(name).is_none()) {
+            self.add_property(name, kind, options);
+        }
     }
 
     pub fn rename_property(&self, name: &str, to: &str) {
@@ -326,6 +332,20 @@ impl FakeBoard for Fake {
         });
     }
 
+    fn block(&self, user: &str, card: &str, blocker: &str) {
+        self.add_missing("Blocked by", "relation", &[]);
+        let mut blockers: Vec<String> = self.server.with(|state| {
+            state.content.pages[card].ids(state.property("Blocked by").expect("a property")).map(Into::into).collect()
+        });
+        blockers.push(blocker.into());
+        self.set(user, card, "Blocked by", &Vec::from_iter(blockers.iter().map(String::as_str)));
+    }
+
+    fn prioritise(&self, user: &str, card: &str, priority: &str) {
+        self.add_missing("Priority", "select", &["Urgent", "High", "Low"]);
+        self.set(user, card, "Priority", &[priority]);
+    }
+
     fn delete_card(&self, user: &str, card: &str) {
         self.server.with(|state| {
             let user = state.person(user);
@@ -362,10 +382,6 @@ impl Hosted for Fake {
 
     fn handle(&self, user: &str) -> String {
         format!("{user}@example.com")
-    }
-
-    fn rate_limit_config(&self, limit: RateLimit) -> String {
-        format!("rate_limit = \"{}/{}ms\"\n", limit.requests, limit.window.as_millis())
     }
 
     fn stage_budget(&self) -> usize {

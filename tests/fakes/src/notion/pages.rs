@@ -92,10 +92,12 @@ impl State {
     }
 
     pub fn create_page(&mut self, body: &Value) -> Outcome {
-        only(body, &["parent", "properties"])?;
+        only(body, &["parent", "properties", "children"])?;
         self.reach(&id_in(&body["parent"]["data_source_id"])?, DATA_SOURCE)?;
         let values = self.values(&body["properties"])?;
-        let id = self.add_page(&self.me(), values);
+        let drafts = body.get("children").map(|children| self.drafts(children)).transpose()?.unwrap_or_default();
+        let (me, id) = (self.me(), self.add_page(&self.me(), values));
+        self.page_mut(&id).children = drafts.into_iter().map(|draft| self.add_block(&id, &id, &me, draft)).collect();
         self.whole_page(&id)
     }
 

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use sha2::Sha256;
 
 use super::{Capability, DATA_SOURCE, DATABASE, WEBHOOK_SECRET};
 use crate::kit::{Delivery, GUEST, OWNER};
@@ -271,8 +269,6 @@ impl State {
 
 pub fn signed(url: &str, body: &Value) -> Delivery {
     let body = body.to_string();
-    let mut mac = Hmac::<Sha256>::new_from_slice(WEBHOOK_SECRET.as_bytes()).expect("a key");
-    mac.update(body.as_bytes());
-    let signature = format!("sha256={}", hex::encode(mac.finalize().into_bytes()));
+    let signature = format!("sha256={}", crate::kit::sign(WEBHOOK_SECRET, &body));
     Delivery::new(url, &[("x-notion-signature", &signature)], body)
 }

@@ -89,6 +89,21 @@ impl FakeBoard for Fake {
         self.with(|state| state.attach(user, card, name, Content::Upload(bytes.to_vec().into())));
     }
 
+    fn block(&self, user: &str, card: &str, blocker: &str) {
+        self.with(|state| {
+            let url = format!("https://trello.com/c/{}/7-a-card", state.card(blocker).short_link);
+            let desc = format!("{}\n\nAfter: [{url}]({url} \"smartCard-inline\")", state.card(card).desc);
+            state.describe(user, card, &desc);
+        });
+    }
+
+    fn prioritise(&self, user: &str, card: &str, priority: &str) {
+        self.with(|state| {
+            let label = state.add_label(priority, Some("red"));
+            state.set_label(user, card, &label, true);
+        });
+    }
+
     fn delete_card(&self, user: &str, card: &str) {
         self.with(|state| state.delete_card(user, card));
     }

@@ -24,6 +24,7 @@ impl State {
                 let id = self.find_card(id)?.id.clone();
                 self.write_card(request, method, &id, rest, &body)
             }
+            ("POST", ["cards"]) => self.create_card(&body),
             ("POST", ["lists"]) => {
                 on_board("idBoard")?;
                 Ok(json!({ "id": self.add_list(BRIDGE, text(&body, "name")?) }))
@@ -58,6 +59,21 @@ impl State {
             }
             _ => Err(not_found()),
         }
+    }
+
+    fn create_card(&mut self, body: &Value) -> Outcome {
+        let list =
+            self.lists.iter().find(|list| body["idList"] == list.id).ok_or_else(|| invalid("idList"))?.name.clone();
+        let ids = |name: &str| serde_json::from_value::<Vec<String>>(body[name].clone()).unwrap_or_default();
+        let (members, labels) = (ids("idMembers"), ids("idLabels"));
+        let is_member = |id: &String| self.members.iter().any(|it| it.id == *id);
+        if !members.iter().all(is_member) || !labels.iter().all(|id| self.labels.iter().any(|it| it.id == *id)) {
+            return Err(invalid("idMembers or idLabels"));
+        }
+        let id = self.add_card(BRIDGE, &list, text(body, "name")?, text(body, "desc")?);
+        let card = self.card(&id);
+        (card.members, card.labels) = (members, labels);
+        Ok(self.card_json(self.find_card(&id)?))
     }
 
     fn write_card(&mut self, request: &Request, method: &str, id: &str, path: &[&str], body: &Value) -> Outcome {

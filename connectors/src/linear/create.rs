@@ -1,0 +1,66 @@
+//! Adding an issue. Its id follows from the token, so Linear itself refuses a second copy.
+
+use serde_json::json;
+
+use super::client::Call;
+use super::schema::{Assignee, Schema};
+use super::wire::{Moves, OfIssue};
+use super::write::{Entity, entity_id, inert};
+use super::{AssigneeSource, Linear, queries};
+use crate::hosted::title_line;
+use crate::{CardId, Error, Move, NewCard, Result};
+
+const LONGEST_TITLE: usize = 255;
+
+impl Linear {
+    /// An issue with blockers starts in its team's default state, and goes to its column once they are linked.
+    pub(super) async fn create_issue(&self, new: &NewCard) -> Result<CardId> {
+        let id = CardId::from(entity_id(Entity::Issue, &"".into(), &new.token));
+        let call = Call::new(queries::FIND_MOVE, json!({ "id": id }));
+        let earlier: Option<OfIssue<Moves>> = if new.resend { self.client.look_up(call).await? } else { None };
+        if earlier.is_none() {
+            let schema = self.schema_with(|schema| self.issue_input(schema, &id, new).is_ok()).await?;
+            let input = self.issue_input(&schema, &id, new)?;
+            self.client.change(Call::new(queries::ADD_ISSUE, json!({ "input": input }))).await?;
+        }
+        if new.blockers.is_empty() {
+            return Ok(id);
+        }
+        let Some((card, _)) = self.fetch_issue(&id).await? else { return Ok(id) };
+        for blocker in new.blockers.iter().filter(|blocker| card.blockers.iter().all(|it| it.id != **blocker)) {
+            let input = json!({ "type": "blocks", "issueId": blocker, "relatedIssueId": id });
+            self.client.change(Call::new(queries::ADD_RELATION, json!({ "input": input })).about(&id)).await?;
+        }
+        // A second span is our move, or a person's.
+        if earlier.is_none_or(|earlier| earlier.issue.state_history.nodes.len() <= 1) {
+            let step =
+                Move { from: card.place, since: card.arrival, to: new.column.clone(), unassign: None, assign: None };
+            self.move_issue(&id, &step, true).await?;
+        }
+        Ok(id)
+    }
+
+    fn issue_input(&self, schema: &Schema, id: &CardId, new: &NewCard) -> Result<serde_json::Value> {
+        let state = schema.states_in(&new.column).next();
+        let state = state.ok_or_else(|| Error::permanent("the column is no longer on the Linear board"))?;
+        let mut input = json!({
+            "id": id, "teamId": state.team.id, "projectId": schema.project, "parentId": new.parent,
+            "title": title_line(&new.title, LONGEST_TITLE), "description": inert(&new.body),
+        });
+        if new.blockers.is_empty() {
+            input["stateId"] = json!(state.id);
+        }
+        if let Some(name) = &new.assignee {
+            let lacking =
+                || format!("Linear has no label or user \"{name}\"; `kanbridge check --fix` adds what is missing");
+            let assignee = schema.assignee(name, &state.team.id, &self.sources);
+            let Assignee { source, id } = assignee.ok_or_else(|| Error::permanent(lacking()))?;
+            match source {
+                AssigneeSource::User => input["assigneeId"] = json!(id),
+                AssigneeSource::Delegate => input["delegateId"] = json!(id),
+                AssigneeSource::Label => input["labelIds"] = json!([id]),
+            }
+        }
+        Ok(input)
+    }
+}

@@ -1,0 +1,80 @@
+//! Adding a page, whole, in one request. A grey last line bears the token.
+
+use serde_json::json;
+
+use super::blocks::{self, from_markdown};
+use super::client::{Capability, change, query};
+use super::schema::Schema;
+use super::update::no_assignee_field;
+use super::url::Id;
+use super::wire::{Block, List, Reference, Type};
+use super::{Notion, page_id, rich_text};
+use crate::hosted::{Stamp, StampKind, title_line};
+use crate::http::Method;
+use crate::{Error, NewCard, Result};
+
+pub(super) fn card_stamp(block: &Block) -> Option<Stamp> {
+    Stamp::parse(&block.text()).filter(|stamp| stamp.kind == StampKind::Card)
+}
+
+impl Notion {
+    pub(super) async fn create_page(&self, new: &NewCard) -> Result<Id> {
+        let mut schema = self.schema().await?;
+        let title = title_line(&new.title, rich_text::MAX_UNITS);
+        if new.resend
+            && let Some(id) = self.created(&schema, &title, new).await?
+        {
+            return Ok(id);
+        }
+        let mut properties = json!({ "title": { "title": rich_text::plain(&title) } });
+        properties[&schema.column.id] = json!({ schema.column.kind.key(): { "id": new.column } });
+        if let Some(name) = &new.assignee {
+            let property = schema.assignee.as_ref().ok_or_else(no_assignee_field)?;
+            let one = json!({ "id": self.assignee_called(property, name).await?.id });
+            properties[&property.id] =
+                json!({ property.kind.key(): if property.kind == Type::Select { one } else { json!([one]) } });
+        }
+        if !new.blockers.is_empty() {
+            if schema.blocked_by.is_none() {
+                schema = self.load_schema().await?;
+            }
+            let property = schema.blocked_by.as_ref().ok_or_else(|| {
+                Error::permanent(
+                    "a card with blockers needs a Relation property \"Blocked by\" to its own database; add it",
+                )
+            })?;
+            let relation = new.blockers.iter().map(|blocker| Ok(json!({ "id": page_id(blocker)? })));
+            properties[&property.id] = json!({ "relation": relation.collect::<Result<Vec<_>>>()? });
+        }
+
+        let mut body = from_markdown(&new.body);
+        if let Some(parent) = &new.parent {
+            let parent = page_id(parent)?.as_str().replace('-', "");
+            body.extend(from_markdown(&format!("Part of: <https://www.notion.so/{parent}>")));
+        }
+        body.push(blocks::Block::footer(&Stamp::card(&new.token).line()));
+        let [children] = &blocks::requests(body)[..] else {
+            return Err(Error::permanent("the body of a new Notion card must fit into 100 blocks; shorten it"));
+        };
+        let page =
+            json!({ "parent": { "data_source_id": schema.source }, "properties": properties, "children": children });
+        let answer = self.client.send(Capability::InsertContent, change(Method::POST, "pages").json(&page)).await?;
+        Ok(answer.json::<Reference>()?.id)
+    }
+
+    /// Notion cannot search bodies, so the newest pages of that title are opened.
+    async fn created(&self, schema: &Schema, title: &str, new: &NewCard) -> Result<Option<Id>> {
+        let request = query(&format!("data_sources/{}/query", schema.source)).json(&json!({
+            "filter": { "property": "title", "title": { "equals": title } },
+            "sorts": [{ "timestamp": "created_time", "direction": "descending" }],
+        }));
+        let namesakes: List<Reference> = self.client.send(Capability::ReadContent, request).await?.json()?;
+        for Reference { id, .. } in namesakes.results {
+            let blocks = self.children(&id, &id).await?.unwrap_or_default();
+            if blocks.iter().filter_map(card_stamp).any(|stamp| stamp.token == new.token) {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,98 @@
+//! Adding a card, which is one request, and the `after:` lines by which a description names blockers.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::{Paged, api};
+use super::schema::Schema;
+use super::{AssigneeKind, Trello};
+use crate::hosted::{InCode, JOINER, Stamp, inert_markdown, title_line};
+use crate::http::{Method, Request};
+use crate::{Blocker, CardId, NewCard, Result};
+
+const LONGEST_NAME: usize = 16_000;
+/// Each short link costs a request.
+const MOST_BLOCKERS: usize = 100;
+
+#[derive(Deserialize)]
+struct Described {
+    id: CardId,
+    #[serde(default)]
+    desc: String,
+}
+
+impl Paged for Described {
+    fn id(&self) -> &str {
+        self.id.as_str()
+    }
+}
+
+/// What follows `after:`, which may stand in a list item or in bold.
+fn after(line: &str) -> Option<&str> {
+    let (name, rest) = line.split_once([':', '：'])?;
+    name.trim_matches(|c: char| c.is_whitespace() || "-*_".contains(c)).eq_ignore_ascii_case("after").then_some(rest)
+}
+
+/// The ids and short links in these lines, bare or in a card's address.
+fn named_blockers(description: &str) -> Vec<&str> {
+    let words = description.lines().filter_map(after);
+    let words = words.flat_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && !":/.-%".contains(c)));
+    let names = words.filter_map(|word| word.rsplit("trello.com/c/").next()?.split(['/', '.']).next());
+    names.filter(|name| matches!(name.len(), 8 | 24) && name.bytes().all(|byte| byte.is_ascii_alphanumeric())).collect()
+}
+
+fn description(new: &NewCard) -> String {
+    let defuse = |line: &str| if after(line).is_some() { format!("{JOINER}{line}") } else { line.to_owned() };
+    let body: String = inert_markdown(&new.body, InCode::Mentions).split_inclusive('\n').map(defuse).collect();
+    let link = |name: &str, card: &CardId| format!("{name}: https://trello.com/c/{card}\n\n");
+    let links = new.blockers.iter().map(|it| link("after", it)).chain(new.parent.iter().map(|it| link("part of", it)));
+    // The links go first, where no code block that the body leaves open can swallow them.
+    Stamp::card(&new.token).sign(&links.chain([body]).collect::<String>())
+}
+
+impl Trello {
+    pub(super) async fn create_card(&self, new: &NewCard) -> Result<CardId> {
+        if new.resend
+            && let Some(id) = self.created(&*self.schema().await?, new).await?
+        {
+            return Ok(id);
+        }
+        let name = title_line(&new.title, LONGEST_NAME);
+        let mut card = json!({ "idList": new.column, "name": name, "desc": description(new), "pos": "bottom" });
+        if let Some(name) = &new.assignee {
+            let assignee = self.assignee_called(name).await?;
+            card[AssigneeKind::path(assignee.kind)] = json!([assignee.id]);
+        }
+        Ok(self.client.get::<Described>(self.client.change(Method::POST, ["cards"]).json(&card)).await?.id)
+    }
+
+    async fn created(&self, schema: &Schema, new: &NewCard) -> Result<Option<CardId>> {
+        let listing =
+            Request::get(api(["boards", &schema.board.id, "cards"])).query("fields", "desc").query("sort", "-id");
+        let mut cards: Vec<Described> = Vec::new();
+        self.client.page_back(&listing, &mut cards, |_| false).await?;
+        let bears_token =
+            |card: &Described| Stamp::split(&card.desc).is_some_and(|(_, stamp)| stamp.token == new.token);
+        // The oldest, since a copy of the card bears the token too.
+        Ok(cards.into_iter().rfind(bears_token).map(|card| card.id))
+    }
+
+    /// A word that only looks like a short link names no card, and is passed over.
+    pub(super) async fn blockers(&self, description: &str) -> Result<Vec<Blocker>> {
+        let mut blockers = Vec::new();
+        for name in named_blockers(description).into_iter().take(MOST_BLOCKERS) {
+            let id = match self.short_links.get(&name.to_owned()) {
+                _ if name.len() > 8 => hex::decode(name).is_ok().then(|| name.to_ascii_lowercase().into()),
+                Some(known) => known,
+                None => {
+                    let request = Request::get(api(["cards", name])).query("fields", "idBoard");
+                    let id = self.client.get_if_visible::<Described>(request).await?.map(|card| card.id);
+                    self.short_links.insert(name.to_owned(), id.clone());
+                    id
+                }
+            };
+            blockers.extend(id.map(|id| Blocker { id, finished: None }).filter(|blocker| !blockers.contains(blocker)));
+        }
+        Ok(blockers)
+    }
+}
