@@ -8,7 +8,7 @@ use kanbridge_connectors::{Board, Context, Environment};
 use crate::config::{BoardConfig, Config, ExecutorName, executor_called};
 use crate::engine::{prompt, routing};
 use crate::output::Contract;
-use crate::problem::{Location, Problem, suggest};
+use crate::problem::{Located, Location, Problem, suggest};
 use crate::roster::{Agent, Roster};
 
 /// What the command line says about where the set-up comes from. A reload uses it again.
@@ -35,6 +35,12 @@ impl Setup {
         let mut setup = Self { roster: Roster::load(&config.agents)?.with_teams(&config.teams)?, config };
         for agent in &mut setup.roster.agents {
             agent.contract = agent.output.as_ref().map(Contract::named).transpose()?.flatten();
+        }
+        for recipe in setup.config.boards.iter_mut().map(|board| &mut board.workspace) {
+            for name in recipe.verify_agents.iter_mut().flatten() {
+                let typed = Located { value: name.clone(), at: recipe.agents_at.clone() };
+                name.clone_from(&routing::named_agent(&setup.roster, &typed)?.id);
+            }
         }
         for route in setup.config.boards.iter().flat_map(|board| &board.routes) {
             routing::named_agent(&setup.roster, &route.agent)?;
@@ -79,6 +85,7 @@ pub fn open_board(config: &Config, board: &BoardConfig) -> Result<Arc<dyn Board>
         config_dir: config.dir.clone(),
         data_dir: config.state_dir.join("boards").join(board.name.as_str()),
         webhook_url: config.server.public_url.as_ref().map(webhook_url),
+        mapped_fields: board.mapped_fields(),
         secrets: Arc::new(Environment),
     };
     board.settings.open(context).map_err(|error| board.at.problem(error.message))

@@ -114,6 +114,8 @@ pub struct Context {
     pub data_dir: PathBuf,
     /// The address at which the vendor reaches this board's webhook, if there is one.
     pub webhook_url: Option<String>,
+    /// The fields that routes write to, beside those that the settings name.
+    pub mapped_fields: Vec<String>,
     pub secrets: Arc<dyn Secrets>,
 }
 

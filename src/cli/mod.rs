@@ -4,6 +4,7 @@ mod client;
 mod print;
 mod queue_commands;
 mod queue_output;
+mod replay;
 mod setup_commands;
 mod setup_output;
 
@@ -31,6 +32,8 @@ enum Command {
     Setup(setup_commands::Command),
     #[command(flatten)]
     Queue(queue_commands::Command),
+    /// Run past cards against today's roster, and show old and new output side by side; no board is written to
+    Replay(replay::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -41,6 +44,7 @@ pub fn main() -> ExitCode {
             match cli.command {
                 Command::Setup(command) => command.run(source).await,
                 Command::Queue(command) => command.run(source).await,
+                Command::Replay(arguments) => replay::run(arguments, source).await,
             }
         })
     });

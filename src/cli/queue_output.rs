@@ -85,7 +85,7 @@ pub fn logs(logs: &Logs, prompts: bool) -> String {
 }
 
 pub fn rehearsal(rehearsal: &Rehearsal) -> String {
-    let Rehearsal { title, column, agent, outcome, next, next_assignee } = rehearsal;
+    let Rehearsal { title, column, agent, outcome, fields, next, next_assignee } = rehearsal;
     let mut lines = vec![format!("\"{title}\" in {column}")];
     match outcome {
         Ok(answer) => {
@@ -94,6 +94,7 @@ pub fn rehearsal(rehearsal: &Rehearsal) -> String {
                 format!("Would attach {} ({})", file.name, counted(file.bytes.len(), "byte"))
             };
             lines.extend(answer.attachments.iter().map(attach));
+            lines.extend(fields.iter().map(|(name, value)| format!("Would set {name} to {value}")));
             lines.extend(answer.notices.iter().map(|notice| format!("Would note: {notice}")));
         }
         Err(failure) => lines.push(format!("{agent} failed: {failure}")),

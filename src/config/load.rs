@@ -190,6 +190,7 @@ pub fn recipe(table: &Table<'_>, dir: &Path) -> Result<workspace::Recipe, Proble
             .problem("`repository` is a folder; clone the repository, and give its path"));
     }
     recipe.repository = recipe.repository.map(|path| resolve(dir, &path));
+    recipe.agents_at = table.at("verify_agents");
     Ok(recipe)
 }
 

@@ -8,6 +8,7 @@ use kanbridge_connectors::{
     Write,
 };
 
+use super::Peers;
 use crate::config::BoardName;
 use crate::engine::prompt::{AttachedText, Extras};
 use crate::engine::record::{BlobId, CardKey, Pending, What};
@@ -15,6 +16,7 @@ use crate::engine::routing::is_routed;
 use crate::engine::{Ask, Batch, Reply};
 use crate::setup::Setup;
 use crate::store::Store;
+use crate::workspace::Workspace;
 
 /// Uploads of these types go into the prompt, within the limits below.
 const TEXT_TYPES: &[&str] = &["md", "markdown", "txt", "csv", "tsv", "json", "yaml", "yml", "toml", "log", "xml"];
@@ -45,12 +47,15 @@ pub fn not_configured() -> Error {
     Error::board("the board is no longer in the config")
 }
 
-pub async fn ask(board: &dyn Board, store: &dyn Store, card: &CardKey, ask: Ask) -> Result<Reply> {
+pub async fn ask(board: &dyn Board, peers: &Peers, store: &dyn Store, card: &CardKey, ask: Ask) -> Result<Reply> {
     Ok(match ask {
         Ask::Read => Reply::Read(board.read(&card.id).await?.map(Box::new)),
         Ask::Fill(read, None, _) => Reply::Filled(Box::new(board.fill(*read).await?), Extras::default(), BTreeMap::new()),
-        Ask::Fill(read, Some(_), inputs) => {
+        Ask::Fill(read, Some(executor), inputs) => {
             let (filled, extras) = prompt_material(board, *read).await?;
+            if peers.runners.get(&executor).is_some_and(|runner| runner.uses_workspace()) {
+                Workspace::of(&peers.setup.config, card).fetch_attachments(board, &filled).await?;
+            }
             Reply::Filled(Box::new(filled), extras, texts(store, card, inputs).await?)
         }
         Ask::Load(ids) => Reply::Loaded(texts(store, card, ids).await?),

@@ -170,7 +170,7 @@ impl Driver {
             })),
             Action::Ask(card, ask) => drop(tokio::spawn(async move {
                 let reply = match peers.boards.get(&card.board) {
-                    Some(board) => board_calls::ask(&**board, &*store, &card, ask).await,
+                    Some(board) => board_calls::ask(&**board, &peers, &*store, &card, ask).await,
                     None => Err(board_calls::not_configured()),
                 };
                 inbox.event(Event::Replied(card, reply)).await;

@@ -5,12 +5,15 @@ use kanbridge_connectors::{Board, Card, fold_name};
 use tokio::sync::{mpsc, watch};
 
 use super::board_calls::prompt_material;
-use super::{Peers, Signals};
+use super::{Peers, Signals, steps};
 use crate::config::BoardConfig;
 use crate::engine::prompt::{self, Material};
+use crate::engine::record::CardKey;
 use crate::engine::routing::{Route, Routing};
-use crate::executors::{Answer, Call, Failure, FailureClass, Job, Link, Runner, Stop, Try};
+use crate::executors::{Answer, Failure, Job, Link, Progress, Runner, Stop, Try, Usage};
+use crate::output::fields;
 use crate::setup::{Setup, Source};
+use crate::workspace::Workspace;
 
 /// What a run would have written.
 pub struct Rehearsal {
@@ -18,6 +21,8 @@ pub struct Rehearsal {
     pub column: String,
     pub agent: String,
     pub outcome: Result<Answer, Failure>,
+    /// The names and new texts of the fields that the route fills.
+    pub fields: Vec<(String, String)>,
     /// Where the card would go after this outcome.
     pub next: Option<String>,
     pub next_assignee: Option<String>,
@@ -84,7 +89,12 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
     let (board, allow_users) = (config.name.as_str(), &config.allow_users);
     let material = Material { board, column, agent: &agent.id, card: &card, extras: &attached, allow_users };
     let prompt = prompt::render(route.template.as_deref(), &material).map_err(anyhow::Error::msg)?;
-    let outcome = run_once(runner, Job::new(agent, config.name.clone(), &card, prompt)).await?;
+    let (dir, key) = (tempfile::tempdir()?, CardKey { board: config.name.clone(), id: card.id.clone() });
+    let workspace = Workspace::scratch(dir.path(), &peers.setup.config, &key);
+    if runner.uses_workspace() {
+        workspace.fetch_attachments(candidate.board, &card).await?;
+    }
+    let (outcome, _) = run_once(runner, &workspace, Job::new(agent, key.board, &card, prompt)).await?;
     let next = if outcome.is_ok() { &route.next } else { &routing.failed_column };
     Ok(Rehearsal {
         title: card.title.clone(),
@@ -92,27 +102,36 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
         agent: agent.id.clone(),
         next: next.as_ref().map(|next| routing.column_name(next).to_owned()),
         next_assignee: route.next_assignee.clone().filter(|_| outcome.is_ok()),
+        fields: outcome.iter().flat_map(|answer| fields::values(&route.fields, &answer.text)).collect(),
         outcome,
     })
 }
 
-/// One try outside the queue, in a scratch workspace. Nobody is there to approve anything. Ctrl-C cancels it.
-pub async fn run_once(runner: &Runner, job: Job) -> anyhow::Result<Result<Answer, Failure>> {
-    let key = format!("kb-once-{:016x}", fastrand::u64(..)).into();
-    let (workspace, mut signals) = (tempfile::tempdir()?, Signals::new()?);
+/// One try outside the queue, and what it used. Nobody is there to approve anything. Ctrl-C cancels it.
+pub async fn run_once(
+    runner: &Runner,
+    workspace: &Workspace<'_>,
+    job: Job,
+) -> anyhow::Result<(Result<Answer, Failure>, Usage)> {
+    let (key, mut signals) = (format!("kb-once-{:016x}", fastrand::u64(..)).into(), Signals::new()?);
     let this_try = Try { key, attempt: 1, generation: 0, resend: false, handle: None };
-    let call = Call { job, this_try, workspace: workspace.path().to_owned() };
-    let (stop, stop_asked) = watch::channel(None);
-    let link = Link { progress: mpsc::channel(1).0, stop: stop_asked, approvals: mpsc::channel(1).1 };
-    let interrupted = async {
-        signals.next().await;
-        stop.send_replace(Some(Stop::Cancel));
-        std::future::pending().await
+    let ((stop, stop_asked), (progress, mut reports)) = (watch::channel(None), mpsc::channel(64));
+    let link = Link { progress, stop: stop_asked, approvals: mpsc::channel(1).1 };
+    let follow = async {
+        let mut used = Usage::default();
+        loop {
+            tokio::select! {
+                () = signals.next() => drop(stop.send(Some(Stop::Cancel))),
+                report = reports.recv() => match report {
+                    Some(Progress::Usage(usage)) => used = usage,
+                    Some(_) => {}
+                    None => return used,
+                },
+            }
+        }
     };
-    let outcome = tokio::select! {
-        outcome = runner.run(&call, link) => outcome,
-        never = interrupted => never,
-    };
-    ensure!(!outcome.as_ref().is_err_and(|failure| failure.class == FailureClass::Stopped), "interrupted");
-    Ok(outcome)
+    let (outcome, used) = tokio::join!(steps::run(runner, workspace, job, this_try, link), follow);
+    ensure!(stop.borrow().is_none(), "interrupted");
+    let used = outcome.as_ref().map_or(used, |answer| answer.usage);
+    Ok((outcome, used))
 }

@@ -6,8 +6,10 @@ pub mod dry_run;
 pub mod offline;
 pub mod operations;
 mod peers;
+pub mod replay;
 mod run_log;
 mod state_dir;
+mod steps;
 mod tries;
 
 use std::sync::Arc;
@@ -25,7 +27,7 @@ pub use state_dir::StateDir;
 use crate::engine::{Engine, Event};
 use crate::setup::{Setup, Source};
 use crate::store::Store;
-use crate::{executors, server};
+use crate::{executors, server, workspace};
 use driver::{Driver, Inbox};
 use peers::Peers;
 use run_log::RunLogs;
@@ -73,10 +75,14 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         state_dir: state_dir.clone(),
     };
     let mut services = JoinSet::new();
+    if !options.until_idle {
+        services.spawn(remove_old_workspaces(operations.clone()));
+    }
     server::listen(&config.server, operations, &mut services).await?;
     services.spawn(prune(store, logs, driver.peers.subscribe()));
     services.spawn(peers::reload(source, peers.clone(), inbox.clone(), setup_problem));
     peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    workspace::stray_roster(config).into_iter().for_each(|warning| tracing::warn!("{warning}"));
     for board in config.boards.iter().filter(|_| !options.until_idle) {
         tracing::info!(board = board.name.as_str(), "watching this {} board", board.settings.kind());
     }
@@ -102,6 +108,13 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     }
     services.shutdown().await;
     state_dir.withdraw_addresses();
+    if options.until_idle && !stopped {
+        let (peers, cards, mut told) = (latest.borrow().clone(), driver.engine.status().cards, Default::default());
+        tokio::select! {
+            () = workspace::remove_old(&peers.setup.config, &cards, &mut told) => {}
+            () = signals.next() => {}
+        }
+    }
     let unfinished = driver.engine.unfinished();
     if !stopped && !unfinished.is_empty() {
         bail!("some work could not be done\n  {}", unfinished.join("\n  "));
@@ -137,6 +150,17 @@ impl Signals {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+    }
+}
+
+async fn remove_old_workspaces(operations: Operations) {
+    let mut told = Default::default();
+    loop {
+        let peers = operations.peers.borrow().clone();
+        if let Ok(status) = operations.status().await {
+            workspace::remove_old(&peers.setup.config, &status.engine.cards, &mut told).await;
+        }
+        tokio::time::sleep(peers.setup.config.workspaces.keep().clamp(Duration::from_secs(1), PRUNE_EVERY)).await;
     }
 }
 

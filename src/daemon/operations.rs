@@ -75,6 +75,8 @@ pub struct RunLog {
     pub round: u32,
     pub key: String,
     pub prompt: Option<String>,
+    /// The end of the prompt that says why an earlier answer was turned down, or what the agent had asked.
+    pub feedback: Option<String>,
     pub log: String,
     pub output: Option<String>,
 }
@@ -153,6 +155,7 @@ impl Operations {
                     round: run.round,
                     key: run.key.to_string(),
                     prompt: job.map(|job| job.prompt),
+                    feedback: run.feedback,
                     log: String::from_utf8_lossy(&log).into_owned(),
                     output: blob(Part::Output).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
                 });

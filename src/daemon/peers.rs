@@ -30,7 +30,9 @@ impl Peers {
     pub fn open(setup: Setup, before: Option<&Self>) -> Result<Self, Problem> {
         let kept = |board: &BoardConfig| {
             let before = before?;
-            let same = |old: &BoardConfig| old.name == board.name && old.settings == board.settings;
+            let same = |old: &BoardConfig| {
+                old.name == board.name && old.settings == board.settings && old.mapped_fields() == board.mapped_fields()
+            };
             before.setup.config.boards.iter().any(same).then(|| before.boards.get(&board.name).cloned())?
         };
         let open = |board: &BoardConfig| {

@@ -8,12 +8,13 @@ use tokio::sync::{mpsc, watch};
 use super::driver::Inbox;
 use super::peers::Peers;
 use super::run_log::{RunLog, RunLogs};
+use super::steps;
 use crate::config::ExecutorName;
 use crate::engine::record::{BlobId, CardKey};
 use crate::engine::{Event, RunEvent};
-use crate::executors::{Answer, Call, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
+use crate::executors::{Answer, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
 use crate::store::Store;
-use crate::workspace;
+use crate::workspace::Workspace;
 
 /// The driver's hold on a try that is under way.
 pub struct Reins {
@@ -68,14 +69,8 @@ impl Task {
 
     async fn run(&self, link: Link) -> Result<Answer, Failure> {
         let (runner, job) = self.stored().await?;
-        let workspace = workspace::folder(&self.peers.setup.config, &self.card);
-        if runner.uses_workspace() {
-            tokio::fs::create_dir_all(&workspace).await.map_err(|error| {
-                let message = format!("{} cannot be made: {error}; set `workspaces.dir`", workspace.display());
-                Failure::new(FailureClass::Passing, message)
-            })?;
-        }
-        runner.run(&Call { job, this_try: self.this_try.clone(), workspace }, link).await
+        let workspace = Workspace::of(&self.peers.setup.config, &self.card);
+        steps::run(runner, &workspace, job, self.this_try.clone(), link).await
     }
 
     async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog, watched: bool) {

@@ -25,7 +25,7 @@ use serde::Deserialize;
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use blanker::Blanker;
-pub use command::{CommandLine, Program};
+pub use command::CommandLine;
 pub use contract::*;
 pub use process::reap;
 pub use runner::Runner;

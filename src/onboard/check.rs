@@ -15,6 +15,7 @@ use crate::executors::Runner;
 use crate::problem::{Location, is_near};
 use crate::roster::Agent;
 use crate::setup::{Setup, Source, open_board};
+use crate::workspace;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -115,6 +116,14 @@ fn files(setup @ Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
     }
     findings.extend(roster.warnings.iter().map(warning));
     findings.extend(flow::team_warnings(setup).into_iter().map(warning));
+    findings.extend(workspace::stray_roster(config).map(warning));
+    let unbound =
+        roster.with_prompts().filter(|agent| agent.contract.is_none()).filter_map(|agent| agent.output.as_ref());
+    findings.extend(unbound.map(|output| {
+        warning(
+            output.at.problem("this `Output` is ignored; write `json`, or the path of a JSON Schema ending in .json"),
+        )
+    }));
     findings
 }
 
@@ -148,6 +157,7 @@ async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
         Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
         Err(failure) => report.findings.push(error(failure)),
     }
+    report.findings.extend(workspace::check(setup, config).await);
     report
 }
 

@@ -37,13 +37,16 @@ pub struct Recipe {
     pub after_create: Option<CommandLine>,
     pub before_run: Option<CommandLine>,
     pub verify: Option<CommandLine>,
-    /// Unset, every agent's work is verified.
+    /// Ids in the roster, once the set-up has read them. Unset, every agent's work is verified.
     pub verify_agents: Option<Vec<String>>,
     pub after_run: Option<CommandLine>,
     pub before_remove: Option<CommandLine>,
     hook_timeout: Option<NonZeroPeriod>,
     #[serde(default)]
     pub pass_env: Vec<SecretEnv>,
+    /// Where `verify_agents` is.
+    #[serde(skip)]
+    pub agents_at: crate::problem::Location,
 }
 
 impl Recipe {

@@ -86,6 +86,9 @@ struct Linear {
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
+    if !context.mapped_fields.is_empty() {
+        return Err(crate::Error::board("Linear has no custom fields; remove `fields` from this board's routes"));
+    }
     Ok(Arc::new(Linear::new(settings, context.secrets, context.webhook_url)?))
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Notion;
 use super::client::{Capability, change, get};
-use super::schema::{ASSIGNEE, LOG_LINK, OUTPUT, PROGRESS, PROGRESS_NAME, Schema, called};
+use super::schema::{ASSIGNEE, LOG_LINK, MAPPED, OUTPUT, PROGRESS, PROGRESS_NAME, Schema, called};
 use super::update::{is_user_called, no_assignee_field};
 use super::url::Id;
 use super::wire::{Property, Type};
@@ -107,7 +107,8 @@ impl Notion {
             (PROGRESS, settings.progress_field.as_deref().or(Some(PROGRESS_NAME))),
         ];
         let source = self.data_source(id).await?;
-        for (role, name) in wanted {
+        for (role, name) in wanted.into_iter().chain(settings.mapped_fields.iter().map(|name| (MAPPED, Some(&**name))))
+        {
             // Sending a property that exists would change its type.
             let name = name.filter(|name| !name.is_empty() && called(&source, name).is_none());
             let name = name.filter(|name| !source.properties.values().any(|property| property.id == *name));

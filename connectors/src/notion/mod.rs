@@ -63,6 +63,9 @@ pub struct Settings {
     log_link_field: Option<String>,
     progress_field: Option<String>,
     working_mark: Option<bool>,
+    /// From the routes.
+    #[serde(skip)]
+    mapped_fields: Vec<String>,
 }
 
 struct Notion {
@@ -85,7 +88,8 @@ struct Notion {
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
-    Ok(Arc::new(Notion::new(settings.clone(), context.secrets, context.webhook_url)?))
+    let settings = Settings { mapped_fields: context.mapped_fields, ..settings.clone() };
+    Ok(Arc::new(Notion::new(settings, context.secrets, context.webhook_url)?))
 }
 
 pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {

@@ -35,6 +35,8 @@ pub(super) const ASSIGNEE: Role = role(
 pub(super) const INPUT: Role = role("input_fields", &[], &["Input", "输入内容"]);
 pub(super) const OUTPUT: Role = role("output_field", &[Type::RichText], &["Output", "输出内容"]);
 pub(super) const LOG_LINK: Role = role("log_link_field", &[Type::Url, Type::RichText], &["Log link", "日志链接"]);
+pub(super) const MAPPED: Role =
+    role("fields", &[Type::RichText, Type::Url, Type::Number, Type::Checkbox, Type::Select], &[]);
 pub(super) const PROGRESS: Role = role("progress_field", &[Type::RichText], &[PROGRESS_NAME]);
 const PRIORITY: Role = role("priority_field", &[Type::Select, Type::Status], &["Priority", "优先级"]);
 const BLOCKED_BY: Role = role("blocked_by_field", &[Type::Relation], &["Blocked by"]);
@@ -88,7 +90,7 @@ impl Finder<'_> {
         let Some(property) = property else {
             let names = || properties().map(|property| property.name.as_str());
             let hint = did_you_mean(name, names());
-            let adds = [OUTPUT.key, LOG_LINK.key, PROGRESS.key, ASSIGNEE.key].contains(&role.key);
+            let adds = [OUTPUT.key, LOG_LINK.key, PROGRESS.key, ASSIGNEE.key, MAPPED.key].contains(&role.key);
             return Err(Error::board(format!(
                 "{}: the database has no property \"{name}\" (found: {}). {hint}Add it in Notion{}",
                 role.key,
@@ -149,8 +151,17 @@ impl Schema {
                 fields.push((name.clone(), finder.named(&role, name)?));
             }
         }
+        for name in &settings.mapped_fields {
+            fields.push((name.clone(), finder.named(&MAPPED, name)?));
+        }
         let progress = finder.optional(&PROGRESS, settings.progress_field.as_deref())?;
-        let mut written: Vec<_> = fields.iter().map(|(_, property)| property).chain(&progress).collect();
+        let mut written: Vec<_> = fields
+            .iter()
+            .map(|(_, property)| property)
+            .chain(&progress)
+            .chain([&column])
+            .chain(assignee.iter().filter(|it| it.id != column.id))
+            .collect();
         while let Some(property) = written.pop() {
             if written.iter().any(|other| other.id == property.id) {
                 let name = &property.name;
@@ -176,8 +187,11 @@ impl Schema {
     }
 
     pub fn field(&self, name: &str) -> Result<&Property> {
-        let field = self.fields.iter().find(|(known, _)| known == name).map(|(_, property)| property);
-        field.ok_or_else(|| Error::permanent(format!("\"{name}\" is neither the output_field nor the log_link_field")))
+        let field =
+            self.fields.iter().find(|(known, _)| fold_name(known) == fold_name(name)).map(|(_, property)| property);
+        field.ok_or_else(|| {
+            Error::permanent(format!("\"{name}\" is not the output_field, the log_link_field or in a route's fields"))
+        })
     }
 
     /// The options of an assignee that is a select.

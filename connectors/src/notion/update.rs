@@ -39,6 +39,34 @@ fn field_value(property: &Property, text: &str) -> Value {
     }
 }
 
+/// Refuses what the property cannot hold, and an unknown option, which Notion would add.
+fn typed_value(property: &Property, text: &str) -> Result<Value> {
+    let value = match property.kind {
+        Type::Number => text.trim().parse().ok().map(Value::Number),
+        Type::Checkbox => text.trim().parse().ok().map(Value::Bool),
+        Type::Select => {
+            let option = property.choices.options.iter().find(|option| fold_name(&option.name) == fold_name(text));
+            option.map(|option| json!({ "id": option.id }))
+        }
+        _ => return Ok(field_value(property, text)),
+    };
+    value.map(|value| json!({ property.kind.key(): value })).ok_or_else(|| {
+        Error::permanent(format!(
+            "the {} property \"{}\" cannot hold \"{text:.80}\"",
+            property.kind.names().1,
+            property.name
+        ))
+    })
+}
+
+fn shows(property: &Property, shown: &str, text: &str) -> bool {
+    match property.kind {
+        Type::Number => shown.parse::<f64>() == text.trim().parse(),
+        Type::Select => fold_name(shown) == fold_name(text),
+        _ => shown.trim() == text.trim(),
+    }
+}
+
 pub(super) fn is_user_called(user: &User, name: &str) -> bool {
     fold_name(user.name()) == fold_name(name)
 }
@@ -50,11 +78,15 @@ impl Notion {
     }
 
     pub(super) async fn send_update(&self, id: &Id, update: &Update<'_>) -> Result<()> {
-        let schema = self.schema().await?;
+        let mut schema = self.schema().await?;
+        // A person may just have added the option that was missing.
+        if update.fields.iter().any(|(name, text)| schema.field(name).and_then(|it| typed_value(it, text)).is_err()) {
+            schema = self.load_schema().await?;
+        }
         let mut properties = json!({});
         for (name, text) in &update.fields {
             let property = schema.field(name)?;
-            properties[&property.id] = field_value(property, text);
+            properties[&property.id] = typed_value(property, text)?;
         }
         let Some((change, token)) = update.movement else { return self.update(id, properties).await };
         // Always by id: an unknown name would become a new option.
@@ -135,7 +167,7 @@ impl Notion {
         let (mut all_there, mut one_blank) = (true, false);
         for (name, text) in &update.fields {
             let shown = page.text(schema.field(name)?);
-            all_there &= shown.trim() == text.trim();
+            all_there &= shows(schema.field(name)?, &shown, text);
             one_blank |= shown.is_empty() && !text.trim().is_empty();
         }
         let landed = match (update.movement, &schema.progress) {

@@ -156,6 +156,8 @@ pub(super) enum Type {
     People,
     RichText,
     Url,
+    Number,
+    Checkbox,
     Relation,
     #[serde(other)]
     Other,
@@ -171,6 +173,8 @@ impl Type {
             Self::People => ("people", "Person"),
             Self::RichText => ("rich_text", "Text"),
             Self::Url => ("url", "URL"),
+            Self::Number => ("number", "Number"),
+            Self::Checkbox => ("checkbox", "Checkbox"),
             Self::Relation => ("relation", "Relation"),
             Self::Other => ("", "other"),
         }

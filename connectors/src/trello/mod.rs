@@ -75,6 +75,7 @@ struct Trello {
     label_poll: Option<Duration>,
     outputs: Vec<Output>,
     log_link_field: Option<String>,
+    mapped_fields: Vec<String>,
     marks: bool,
     secrets: Arc<dyn Secrets>,
     webhook_secret: Option<SecretEnv>,
@@ -90,7 +91,8 @@ struct Trello {
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
-    Ok(Arc::new(Trello::new(settings, context.secrets, context.webhook_url)?))
+    let board = Trello::new(settings, context.secrets, context.webhook_url)?;
+    Ok(Arc::new(Trello { mapped_fields: context.mapped_fields, ..board }))
 }
 
 pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
@@ -133,6 +135,7 @@ impl Trello {
             label_poll: label_poll.map_err(|_| Error::board("label_poll is negative; write a time such as \"60s\""))?,
             outputs: outputs(settings.output.as_ref(), settings.output_field.as_deref(), &supported)?,
             log_link_field: settings.log_link_field.clone(),
+            mapped_fields: Vec::new(),
             marks: settings.working_mark.unwrap_or(true),
             secrets,
             webhook_secret: settings.webhook_secret_env.clone(),
@@ -155,7 +158,7 @@ impl Trello {
             Output::Field(name) => Some(name.as_str()),
             _ => None,
         });
-        outputs.chain(self.log_link_field.as_deref())
+        outputs.chain(self.log_link_field.as_deref()).chain(self.mapped_fields.iter().map(String::as_str))
     }
 }
 

@@ -206,6 +206,7 @@ fn open(
         config_dir: fake.config_dir().unwrap_or_else(|| data.path().to_owned()),
         data_dir: data.path().join("main"),
         webhook_url,
+        mapped_fields: Vec::new(),
         secrets: Arc::new(Variables(env.clone())),
     };
     let settings: Settings = settings.clone().try_into().expect("valid settings");

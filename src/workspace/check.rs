@@ -1,0 +1,66 @@
+//! What `kanbridge check` says of workspaces.
+
+use std::path::{Component, Path, PathBuf};
+
+use kanbridge_connectors::{Finding, Level};
+
+use super::{Hook, Workspace, root};
+use crate::config::{BoardConfig, Config};
+use crate::engine::record::CardKey;
+use crate::executors::Runner;
+use crate::setup::Setup;
+
+pub async fn check(setup: &Setup, board: &BoardConfig) -> Vec<Finding> {
+    let workspace = Workspace::of(&setup.config, &CardKey { board: board.name.clone(), id: "".into() });
+    let missing = Hook::ALL.into_iter().filter_map(|hook| workspace.ensure_installed(hook).err());
+    let mut findings: Vec<Finding> = missing.map(|failure| Finding::new(Level::Error, failure.message)).collect();
+    if let Some(repository) = &board.workspace.repository {
+        findings.push(match workspace.base_commit(repository).await {
+            Ok(_) => {
+                let (shown, base) = (repository.canonicalize().unwrap_or_default(), board.workspace.base());
+                Finding::new(Level::Ok, format!("each card gets a branch of {}, from {base}", shown.display()))
+            }
+            Err(message) => Finding::new(Level::Error, message),
+        });
+    }
+    let runners = Runner::all(&setup.config);
+    let is_remote = |agent: &_| {
+        setup.executor_of(agent).ok().and_then(|name| runners.get(&name)).is_some_and(|runner| !runner.uses_workspace())
+    };
+    let remote: Vec<&str> =
+        setup.roster.with_prompts().filter(|agent| is_remote(agent)).map(|agent| &*agent.id).collect();
+    let is_set =
+        board.workspace.repository.is_some() || Hook::ALL.iter().any(|hook| hook.command(&board.workspace).is_some());
+    if is_set && !remote.is_empty() {
+        let message =
+            format!("no workspace, hook or `verify` applies to {}, whose executor is a server", remote.join(", "));
+        findings.push(Finding::new(Level::Warning, message));
+    }
+    findings
+}
+
+/// A warning where agent CLIs would find the roster above their working folder, and take it for their instructions.
+pub fn stray_roster(config: &Config) -> Option<String> {
+    let is_read = config.agents.ends_with("AGENTS.md") || config.agents.ends_with("CLAUDE.md");
+    let above = plain(config.agents.parent().filter(|_| is_read)?);
+    let chosen = config.workspaces.dir.is_some() || std::env::home_dir().is_some_and(|home| plain(&home) == above);
+    (chosen && plain(&root(config)).starts_with(&above)).then(|| {
+        format!(
+            "the workspaces lie below {}, so agent CLIs may read every agent's prompt; set `workspaces.dir` to a \
+             folder elsewhere, or rename the roster and set `agents`",
+            config.agents.display()
+        )
+    })
+}
+
+/// Without `..`, for a folder that may not exist yet.
+fn plain(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+        plain.canonicalize().unwrap_or(plain)
+    })
+}

@@ -1,0 +1,165 @@
+//! A workspace as a git worktree on the card's own branch.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::locks::Lock;
+use super::{Workspace, folder_name};
+use crate::executors::process::{Launch, Launcher};
+use crate::executors::{Blanker, Failure, FailureClass};
+
+/// Git's output, or its complaint.
+type Outcome = Result<String, String>;
+
+impl Workspace<'_> {
+    /// Named after the key where the card has one, by which Jira and Linear link a branch to it.
+    pub fn branch(&self, card_key: Option<&str>) -> Option<String> {
+        let plain =
+            |key: &&str| (1..=64).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let name = card_key.filter(plain).map_or_else(|| folder_name(&self.card.id), str::to_owned);
+        self.recipe.repository.as_ref().map(|_| format!("{}{}/{name}", self.recipe.branch_prefix(), self.card.board))
+    }
+
+    /// Runs no hook of the repository's, which an agent may have edited.
+    async fn git(&self, dir: &Path, arguments: &[&(dyn AsRef<OsStr> + Sync)]) -> Outcome {
+        let start =
+            ["git", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-C"];
+        let arguments = arguments.iter().map(|argument| argument.as_ref());
+        let launch = Launch {
+            argv: start.map(OsStr::new).into_iter().chain([dir.as_os_str()]).chain(arguments).map(Into::into).collect(),
+            folder: self.config.dir.clone(),
+            env: vec![("GIT_TERMINAL_PROMPT".to_owned(), "0".into())],
+            // Only a fetch needs them, and it runs in the repository.
+            own_secrets: if Some(dir) == self.recipe.repository.as_deref() {
+                self.recipe.pass_env.clone()
+            } else {
+                Vec::new()
+            },
+            stdin: String::new(),
+        };
+        let output = Launcher::new(self.config).output(launch, self.recipe.hook_timeout()).await;
+        let output = output.map_err(|error| format!("git cannot be started: {error}; is it installed?"))?;
+        match output.status {
+            Some(status) if status.success() => Ok(output.stdout.trim_end_matches('\n').to_owned()),
+            Some(_) => Err(super::hooks::last_words(&Blanker::load(&self.config.secrets).text(output.stderr))),
+            None => Err("git did not finish within `hook_timeout`".to_owned()),
+        }
+    }
+
+    /// The commit at which a new branch starts.
+    pub(super) async fn base_commit(&self, repository: &Path) -> Outcome {
+        let (base, shown) = (self.recipe.base(), repository.display());
+        let found = self.git(repository, &[&"rev-parse", &"--git-dir"]).await;
+        found.map_err(|complaint| {
+            format!("`repository` is {shown}, which git cannot use ({complaint}); mend the path")
+        })?;
+        let commit = self
+            .git(repository, &[&"rev-parse", &"--verify", &"--end-of-options", &format!("{base}^{{commit}}")])
+            .await;
+        commit.map_err(|_| format!("{shown} has no commit `{base}`; make one, or mend `base`"))
+    }
+
+    async fn fetch_base(&self, repository: &Path) -> Outcome {
+        let name = self.git(repository, &[&"rev-parse", &"--symbolic-full-name", &self.recipe.base()]).await?;
+        let Some((remote, branch)) = name.strip_prefix("refs/remotes/").and_then(|rest| rest.split_once('/')) else {
+            return Ok(String::new());
+        };
+        let refspec = format!("+refs/heads/{branch}:{name}");
+        self.git(repository, &[&"fetch", &"--quiet", &"--no-tags", &"--no-auto-gc", &remote, &refspec]).await
+    }
+
+    pub(super) async fn check_out(&self, repository: &Path, branch: Option<&str>) -> Result<(), Failure> {
+        let _alone = Lock::Repository.on(repository).write_owned().await;
+        let misnamed = |message| Failure::new(FailureClass::Permanent, message);
+        let failed =
+            |complaint| Failure::new(FailureClass::Passing, format!("the worktree cannot be made: {complaint}"));
+        let base = self.base_commit(repository).await.map_err(misnamed)?;
+        let Some(branch) = branch.filter(|_| !self.is_scratch) else {
+            return self.clone_aside(repository, &base).await.map(drop).map_err(failed);
+        };
+        let exists = self.git(repository, &[&"show-ref", &"--verify", &format!("refs/heads/{branch}")]).await.is_ok();
+        if !exists {
+            self.fetch_base(repository).await.map_err(failed)?;
+            let base = self.base_commit(repository).await.map_err(misnamed)?;
+            self.git(repository, &[&"branch", &"--", &branch, &base]).await.map_err(failed)?;
+        }
+        self.git(repository, &[&"worktree", &"add", &"--quiet", &"--", &self.folder, &branch])
+            .await
+            .map(drop)
+            .map_err(failed)
+    }
+
+    /// With no remote, so that nothing can be pushed from it.
+    async fn clone_aside(&self, repository: &Path, base: &str) -> Outcome {
+        let shared = self.common_dir(repository).await?;
+        self.git(repository, &[&"clone", &"--shared", &"--no-checkout", &"--origin=origin", &shared, &self.folder])
+            .await?;
+        self.git(&self.folder, &[&"checkout", &"--detach", &base]).await?;
+        self.git(&self.folder, &[&"remote", &"remove", &"origin"]).await
+    }
+
+    async fn common_dir(&self, dir: &Path) -> Outcome {
+        self.git(dir, &[&"rev-parse", &"--path-format=absolute", &"--git-common-dir"]).await
+    }
+
+    /// True too where the config names no repository.
+    pub(super) async fn is_of_repository(&self) -> bool {
+        let Some(repository) = &self.recipe.repository else { return true };
+        self.folder.join(".git").exists() && self.common_dir(&self.folder).await == self.common_dir(repository).await
+    }
+
+    /// For a folder that is gone. Git refuses if it never knew of it, which is as good.
+    pub(super) async fn forget_worktree(&self) {
+        if let Some(repository) = self.recipe.repository.as_ref().filter(|_| !self.is_scratch) {
+            let _alone = Lock::Repository.on(repository).write_owned().await;
+            let _ = self.git(repository, &[&"worktree", &"remove", &"--force", &"--force", &self.folder]).await;
+        }
+    }
+
+    /// Takes a roster that is committed to the repository out of the worktree, so that git sees no change.
+    pub(super) async fn hide_roster(&self) -> Result<(), Failure> {
+        let Some(repository) = &self.recipe.repository else { return Ok(()) };
+        let failed =
+            |complaint| Failure::new(FailureClass::Passing, format!("the worktree cannot be used: {complaint}"));
+        // A bare repository has no top level, and so holds no file of ours.
+        let Ok(top) = self.git(repository, &[&"rev-parse", &"--show-toplevel"]).await else { return Ok(()) };
+        let inside = |path: &PathBuf| Some(path.canonicalize().ok()?.strip_prefix(&top).ok()?.to_owned());
+        for ours in [&self.config.agents, &self.config.teams].into_iter().filter_map(inside) {
+            let tracked = self.git(&self.folder, &[&"ls-files", &"-z", &"--", &ours]).await.map_err(failed)?;
+            for file in tracked.split_terminator('\0').filter(|file| self.folder.join(file).exists()) {
+                self.git(&self.folder, &[&"update-index", &"--skip-worktree", &"--", &file]).await.map_err(failed)?;
+                std::fs::remove_file(self.folder.join(file)).map_err(|error| self.fault(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails, saying why, unless all that this checkout holds is also somewhere else.
+    pub(super) async fn ensure_pushed(&self, checkout: &Path) -> Result<(), String> {
+        let status = self
+            .git(checkout, &[&"status", &"--porcelain", &"--untracked-files=normal", &"--ignore-submodules=none"])
+            .await?;
+        if !status.is_empty() {
+            return Err(format!("{} has changes that are not committed", checkout.display()));
+        }
+        let unpushed = match &self.recipe.repository {
+            // The branches and stashes of a worktree stay in its repository.
+            Some(repository) if checkout == self.folder && checkout.join(".git").is_file() => {
+                let base = self.base_commit(repository).await?;
+                self.git(checkout, &[&"rev-list", &"-1", &"HEAD", &"--not", &"--remotes", &base, &"--"]).await?
+            }
+            _ => {
+                self.git(
+                    checkout,
+                    &[&"rev-list", &"-1", &"HEAD", &"--branches", &"--glob=refs/stash*", &"--not", &"--remotes", &"--"],
+                )
+                .await?
+            }
+        };
+        if unpushed.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("{} has commits that are not pushed", checkout.display()))
+        }
+    }
+}

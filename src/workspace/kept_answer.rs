@@ -1,0 +1,52 @@
+//! An answer that waits for its hooks. They can take minutes, and a restart meanwhile must not pay for it again.
+
+use std::io;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::{Workspace, blocking, save};
+use crate::engine::digest;
+use crate::executors::{Answer, Call, File};
+
+/// Without its usage, which was counted while the agent worked.
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    server_key: String,
+    text: String,
+    /// Names, and contents in Base64.
+    attachments: Vec<(String, String)>,
+    conversation: Option<String>,
+    notices: Vec<String>,
+}
+
+impl Workspace<'_> {
+    /// An agent's next answer takes the place of its last. The number is the version of the format.
+    fn answer_file(&self, call: &Call) -> PathBuf {
+        self.side.join(format!("answer-{}.1.json", digest(&call.job.agent)))
+    }
+
+    pub async fn keep_answer(&self, call: &Call, answer: &Answer) -> io::Result<()> {
+        let Answer { text, attachments, conversation, notices, .. } = answer.clone();
+        let attachments = attachments.into_iter().map(|file| (file.name, BASE64_STANDARD.encode(file.bytes))).collect();
+        let kept = Kept { server_key: call.this_try.server_key(), text, attachments, conversation, notices };
+        let file = self.answer_file(call);
+        blocking(move || save(&file, &serde_json::to_vec(&kept)?)).await
+    }
+
+    /// The answer that this try had got before it was cut off.
+    pub async fn kept_answer(&self, call: &Call) -> Option<Answer> {
+        let bytes = tokio::fs::read(call.this_try.resend.then(|| self.answer_file(call))?).await.ok()?;
+        let Kept { server_key, text, attachments, conversation, notices } = serde_json::from_slice(&bytes).ok()?;
+        let file = |(name, encoded)| Some(File { name, bytes: BASE64_STANDARD.decode::<String>(encoded).ok()?.into() });
+        let attachments = attachments.into_iter().map(file).collect::<Option<_>>()?;
+        (server_key == call.this_try.server_key()).then(|| Answer {
+            text,
+            attachments,
+            conversation,
+            notices,
+            ..Answer::default()
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Locks on folders. One daemon owns a state folder's workspaces, so they need not reach beyond this process.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use tokio::sync::RwLock;
+
+/// They outlast a reload of the config, as the tries that hold them do.
+static LOCKS: Mutex<BTreeMap<(Lock, PathBuf), Weak<RwLock<()>>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// Shared by the tries in a workspace. Its removal takes it alone.
+    Use,
+    /// Taken alone to make a workspace or run its hooks.
+    Turn,
+    /// Git cannot add or remove a worktree while it adds another.
+    Repository,
+}
+
+impl Lock {
+    pub fn on(self, folder: &Path) -> Arc<RwLock<()>> {
+        let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let known = locks.entry((self, folder.to_owned())).or_default();
+        let lock = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&lock);
+        lock
+    }
+}
