@@ -7,3 +7,4 @@ mod flow;
 mod queue;
 mod setup;
 mod support;
+mod work;

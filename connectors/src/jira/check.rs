@@ -37,7 +37,8 @@ impl Jira {
 
         let mut all = fields::all(&self.client).await?;
         let written = [(&self.settings.output_field, "textarea"), (&self.settings.log_link_field, "url")];
-        for (name, kind) in written.iter().filter_map(|(name, kind)| Some((name.as_ref()?, kind))) {
+        let mapped = self.settings.mapped_fields.iter().map(|name| (name, &"textfield"));
+        for (name, kind) in written.iter().filter_map(|(name, kind)| Some((name.as_ref()?, kind))).chain(mapped) {
             if fix && fields::called(&all, name).is_empty() {
                 findings.push(self.add_field(&mut all, name, kind).await.unwrap_or_else(|error| {
                     Finding::from(Error::board(format!(

@@ -68,7 +68,9 @@ impl Fields {
             },
         };
         let mut written = Vec::new();
-        for (key, name) in [("output_field", &settings.output_field), ("log_link_field", &settings.log_link_field)] {
+        let own =
+            [("output_field", settings.output_field.as_ref()), ("log_link_field", settings.log_link_field.as_ref())];
+        for (key, name) in own.into_iter().chain(settings.mapped_fields.iter().map(|name| ("fields", Some(name)))) {
             let Some(name) = name else { continue };
             let field = one(all, key, name, &format!("{ADD}, or run `kanbridge check --fix`"))?;
             // The summary and the description are a person's.
@@ -98,8 +100,10 @@ impl Fields {
     }
 
     pub fn to_write(&self, name: &str) -> Result<&Field> {
-        let field = self.written.iter().find(|(known, _)| known == name).map(|(_, field)| field);
-        field.ok_or_else(|| Error::permanent(format!("\"{name}\" is neither output_field nor log_link_field")))
+        let field = self.written.iter().find(|(known, _)| fold_name(known) == fold_name(name)).map(|(_, field)| field);
+        field.ok_or_else(|| {
+            Error::permanent(format!("\"{name}\" is not output_field, log_link_field or in a route's fields"))
+        })
     }
 
     /// A rank such as `0|i0001r:` is a bucket, then digits in base 36.

@@ -69,6 +69,9 @@ pub struct Settings {
     /// The name of the link type that blocks.
     blocks_link: Option<String>,
     working_mark: Option<bool>,
+    /// From the routes.
+    #[serde(skip)]
+    mapped_fields: Vec<String>,
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
@@ -81,7 +84,7 @@ pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Boar
     Ok(Arc::new(Jira {
         outputs: outputs(settings.output.as_ref(), settings.output_field.as_deref(), &supported)?,
         client: Client::new(settings, context.secrets.clone())?,
-        settings: settings.clone(),
+        settings: Settings { mapped_fields: context.mapped_fields.clone(), ..settings.clone() },
         context,
         target,
         narrowed,

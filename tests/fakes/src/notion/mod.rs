@@ -127,6 +127,11 @@ impl Fake {
         self.server.with(|state| state.property_mut(property).options.iter().map(|it| it.name.clone()).collect())
     }
 
+    /// As the API gives it.
+    pub fn shown_page(&self, card: &str) -> serde_json::Value {
+        self.server.with(|state| state.whole_page(card).ok()).expect("a page")
+    }
+
     /// Sets a property to these texts, options, people or cards.
     pub fn set(&self, user: &str, card: &str, property: &str, to: &[&str]) {
         self.server.with(|state| {

@@ -1,0 +1,63 @@
+//! `kanbridge replay`.
+
+use kanbridge_fakes::model::{Model, Reply};
+
+use crate::support::Project;
+
+#[test]
+fn replay_gives_todays_agent_the_old_prompt_and_changes_nothing() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.configure("executors.main.price = { input = 1000.0, output = 1000.0 }");
+    assert!(project.fails(&["replay"]).contains("no card has a finished run"));
+    for title in ["Tides", "Waves"] {
+        project.add_card("Draft", title);
+        project.run_until_idle();
+    }
+    project.write("AGENTS.md", &project.read("AGENTS.md").replace("prompt**: Writer", "prompt**: Poet"));
+    let before = (project.read("kanban.md"), project.ok(&["export"]));
+
+    let shown = project.ok(&["replay", "tid", "--agent", "writer", "--width", "83"]);
+    let heading =
+        format!("{:40} │ Now, on main: 1 try, 18 tokens, $0.0180", "Then, on main: 1 try, 18 tokens, $0.0180");
+    assert!(
+        shown.contains(&heading) && shown.contains(&format!("{:40} │ Poet on Tides", "Writer on Tides")),
+        "{shown}"
+    );
+    let requests = model.requests();
+    assert!(requests.len() == 5 && requests[4].prompt == requests[0].prompt);
+    assert_ne!(requests[4].idempotency_key, requests[0].idempotency_key);
+    assert_eq!((project.read("kanban.md"), project.ok(&["export"])), before);
+
+    let daemon = project.start();
+    let runs = project.json(&["replay"])["runs"].as_array().unwrap().clone();
+    let outputs: Vec<_> = runs.iter().flat_map(|run| [&run["old"]["output"], &run["new"]["output"]]).collect();
+    assert_eq!(outputs, ["Writer on Waves", "Poet on Waves", "Editor on Waves", "Editor on Waves"]);
+    assert!(project.ok(&["replay", "--last", "9"]).contains("2 of 4 outputs changed"));
+    assert!(project.fails(&["replay", "--agent", "Writre"]).contains("did you mean `Writer`?"));
+    daemon.stop();
+    assert_eq!(project.read("kanban.md"), before.0);
+}
+
+#[test]
+fn a_failed_run_is_replayed_from_its_first_prompt_and_held_to_todays_contract() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.write("AGENTS.md", &format!("{}\n- **Output**: json\n", project.read("AGENTS.md").trim()));
+    project.add_card("Review", "Tides");
+    project.run_until_idle();
+    project.fails(&["replay"]);
+    model.always(Reply::text("```json\n[1]\n```"));
+    let run = &project.json(&["replay"])["runs"][0];
+    assert!(run["old"]["error"] == "the answer holds no JSON" && run["new"]["output"] == "[1]", "{run}");
+    assert_eq!(model.requests()[5].prompt, model.requests()[0].prompt);
+}
+
+#[test]
+fn a_replay_leaves_the_cards_workspace_alone() {
+    let project = Project::scripted_blog("echo line >>notes; cat notes");
+    project.add_card("Review", "Tides");
+    project.run_until_idle();
+    assert!(project.ok(&["replay"]).contains("0 of 1 output changed"));
+    assert_eq!(std::fs::read_to_string(project.workspace("Tides").join("notes")).unwrap(), "line\n");
+}
