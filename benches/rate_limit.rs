@@ -1,4 +1,4 @@
-//! How much of each vendor's rate limit a backlog uses, and whether it draws a 429. See docs/boards.md.
+//! How much of each vendor's rate limit a backlog uses, and whether it draws a 429. See docs/performance.md.
 
 use std::error::Error;
 use std::process::{Command, Stdio};

@@ -39,7 +39,10 @@ impl Setup {
         for recipe in setup.config.boards.iter_mut().map(|board| &mut board.workspace) {
             for name in recipe.verify_agents.iter_mut().flatten() {
                 let typed = Located { value: name.clone(), at: recipe.agents_at.clone() };
-                name.clone_from(&routing::named_agent(&setup.roster, &typed)?.id);
+                *name = routing::named_agent(&setup.roster, &typed)?.to_owned();
+                if setup.roster.team(name).is_some() {
+                    return Err(typed.at.problem(format!("`{name}` is a team; name the agents in it")));
+                }
             }
         }
         for route in setup.config.boards.iter().flat_map(|board| &board.routes) {

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use super::period::NonZeroPeriod;
 use super::table::{KIND, Table};
 use super::{BoardConfig, BranchConfig, Existing, Period, RouteConfig, load, read_text, strict};
-use crate::output::fields::Mapping;
 use crate::engine::routing::Condition;
+use crate::output::fields::Mapping;
 use crate::problem::{Located, Location, Problem};
 use crate::workspace::Recipe;
 
@@ -228,7 +228,8 @@ fn check_routes(routes: &[RouteConfig]) -> Result<(), Problem> {
             )));
         }
     }
-    let branches = routes.iter().flat_map(|route| route.branches.iter().map(move |it| (route, &it.next, &it.next_assignee)));
+    let branches =
+        routes.iter().flat_map(|route| route.branches.iter().map(move |it| (route, &it.next, &it.next_assignee)));
     let nexts = routes.iter().filter_map(|route| Some((route, route.next.as_ref()?, &route.next_assignee)));
     for (route, next, next_assignee) in nexts.chain(branches) {
         let assignee = next_assignee.as_ref().or(route.assignee.as_ref());

@@ -77,7 +77,14 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { concurrency: 4, runs_per_card: 50, runs_per_day: 1000, shutdown_grace: Duration::from_secs(5), children_per_card: 20, child_depth: 2 }
+        Self {
+            concurrency: 4,
+            runs_per_card: 50,
+            runs_per_day: 1000,
+            shutdown_grace: Duration::from_secs(5),
+            children_per_card: 20,
+            child_depth: 2,
+        }
     }
 }
 

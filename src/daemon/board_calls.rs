@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use kanbridge_connectors::{
-    Attachment, Board, Card, CardId, Change, Column, ColumnId, Cursor, Error, ErrorClass, Poll, PollRequest, Result, Source,
-    Write,
+    Attachment, Board, Card, CardId, Change, Column, ColumnId, Cursor, Error, ErrorClass, Poll, PollRequest, Result,
+    Source, Write,
 };
 
 use super::Peers;
@@ -50,7 +50,9 @@ pub fn not_configured() -> Error {
 pub async fn ask(board: &dyn Board, peers: &Peers, store: &dyn Store, card: &CardKey, ask: Ask) -> Result<Reply> {
     Ok(match ask {
         Ask::Read => Reply::Read(board.read(&card.id).await?.map(Box::new)),
-        Ask::Fill(read, None, _) => Reply::Filled(Box::new(board.fill(*read).await?), Extras::default(), BTreeMap::new()),
+        Ask::Fill(read, None, _) => {
+            Reply::Filled(Box::new(board.fill(*read).await?), Extras::default(), BTreeMap::new())
+        }
         Ask::Fill(read, Some(executor), inputs) => {
             let (filled, extras) = prompt_material(board, *read).await?;
             if peers.runners.get(&executor).is_some_and(|runner| runner.uses_workspace()) {

@@ -15,9 +15,9 @@ use super::peers::Peers;
 use super::run_log::RunLogs;
 use super::tries::{Reins, Task};
 use crate::engine::record::Alert;
-use crate::notify;
 use crate::engine::{Action, Change, Decisions, Engine, Event, Report, RunEvent};
 use crate::executors::RunKey;
+use crate::notify;
 use crate::store::Store;
 
 /// How long changes that nothing hangs on may wait for a commit.
@@ -177,8 +177,10 @@ impl Driver {
             })),
             Action::Start { card, executor, request, this_try, watched } => {
                 let key = this_try.key.clone();
-                work.tries
-                    .insert(key, Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs, watched));
+                work.tries.insert(
+                    key,
+                    Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs, watched),
+                );
             }
             Action::Abandon { card, executor, request, this_try } => {
                 tokio::spawn(Task { card, executor, request, this_try, peers, store, inbox }.abandon());
@@ -191,7 +193,8 @@ impl Driver {
             Action::Approve(run, allow) => drop(work.tries.get(&run).map(|reins| reins.approvals.try_send(allow))),
             Action::Notify { card, title, url, alert } => drop(tokio::spawn(async move {
                 let Alert { id, to, occasion: event, text, .. } = alert;
-                let message = notify::Message { id, event, board: card.board.clone(), card: card.id.clone(), title, url, text };
+                let message =
+                    notify::Message { id, event, board: card.board.clone(), card: card.id.clone(), title, url, text };
                 let outcome = match peers.setup.config.notifiers.get(&to) {
                     Some(notifier) => notifier.settings.send(&message).await,
                     None => Ok(()),

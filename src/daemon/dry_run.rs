@@ -1,17 +1,24 @@
 //! Runs cards for real, and leaves the board and the state alone.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use kanbridge_connectors::{Board, Card, fold_name};
 use tokio::sync::{mpsc, watch};
 
 use super::board_calls::prompt_material;
 use super::{Peers, Signals, steps};
 use crate::config::BoardConfig;
-use crate::engine::prompt::{self, Material};
+use crate::engine::prompt::{self, Extras, Material};
 use crate::engine::record::CardKey;
 use crate::engine::routing::{Route, Routing};
-use crate::executors::{Answer, Failure, Job, Link, Progress, Runner, Stop, Try, Usage};
+use crate::engine::spending::Spent;
+use crate::engine::team::{Exchange, Streams, Text};
+use crate::engine::{question_in, triage};
+use crate::executors::{Answer, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try, Usage};
 use crate::output::fields;
+use crate::roster::team::Team;
 use crate::setup::{Setup, Source};
 use crate::workspace::Workspace;
 
@@ -82,29 +89,90 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
     let Candidate { board, config, routing, route, card } = candidate;
     // A listing may be lighter than a read, but a card without an id cannot be read.
     let read = if card.id.as_str().is_empty() { None } else { board.read(&card.id).await? };
-    let (card, attached) = prompt_material(*board, read.unwrap_or_else(|| card.clone())).await?;
-    let agent = peers.setup.roster.get(&route.agent).context("the roster has lost the agent")?;
-    let runner = peers.runners.get(&peers.setup.executor_of(agent)?).context("the config has lost the executor")?;
-    let column = routing.column_name(&card.place.column);
-    let (board, allow_users) = (config.name.as_str(), &config.allow_users);
-    let material = Material { board, column, agent: &agent.id, card: &card, extras: &attached, allow_users };
-    let prompt = prompt::render(route.template.as_deref(), &material).map_err(anyhow::Error::msg)?;
+    let (card, extras) = prompt_material(*board, read.unwrap_or_else(|| card.clone())).await?;
     let (dir, key) = (tempfile::tempdir()?, CardKey { board: config.name.clone(), id: card.id.clone() });
     let workspace = Workspace::scratch(dir.path(), &peers.setup.config, &key);
-    if runner.uses_workspace() {
-        workspace.fetch_attachments(candidate.board, &card).await?;
-    }
-    let (outcome, _) = run_once(runner, &workspace, Job::new(agent, key.board, &card, prompt)).await?;
-    let next = if outcome.is_ok() { &route.next } else { &routing.failed_column };
+    let stage = Stage { peers, candidate, card: &card, extras: &extras, workspace: &workspace };
+    let outcome = match peers.setup.roster.team(&route.agent) {
+        Some(team) => stage.team(team).await?,
+        None => stage.turn(&route.agent, None, true).await?,
+    };
+    let branch = |answer: &Answer| route.branch_for(&answer.text).map(|index| &route.branches[index]);
+    let (next, next_assignee) = match outcome.as_ref().map(|answer| route.target(branch(answer))) {
+        Ok(target) => (Some(target.column).filter(|column| *column != route.key.column), target.assign),
+        Err(_) => (routing.failed_column.clone(), None),
+    };
     Ok(Rehearsal {
         title: card.title.clone(),
-        column: column.to_owned(),
-        agent: agent.id.clone(),
-        next: next.as_ref().map(|next| routing.column_name(next).to_owned()),
-        next_assignee: route.next_assignee.clone().filter(|_| outcome.is_ok()),
+        column: routing.column_name(&card.place.column).to_owned(),
+        agent: route.agent.clone(),
+        next: next.map(|next| routing.column_name(&next).to_owned()),
+        next_assignee,
         fields: outcome.iter().flat_map(|answer| fields::values(&route.fields, &answer.text)).collect(),
         outcome,
     })
+}
+
+/// What all turns on one card share.
+struct Stage<'a> {
+    peers: &'a Peers,
+    candidate: &'a Candidate<'a>,
+    card: &'a Card,
+    extras: &'a Extras,
+    workspace: &'a Workspace<'a>,
+}
+
+impl Stage<'_> {
+    async fn turn(&self, agent: &str, briefing: Option<String>, own: bool) -> anyhow::Result<Result<Answer, Failure>> {
+        let (Self { card, extras, workspace, .. }, Peers { setup, runners, .. }) = (self, self.peers);
+        let Candidate { board, config, routing, route, .. } = self.candidate;
+        let agent = setup.roster.get(agent).context("the roster has lost the agent")?;
+        let runner = runners.get(&setup.executor_of(agent)?).context("the config has lost the executor")?;
+        let (column, allow_users) = (routing.column_name(&card.place.column), &config.allow_users);
+        let material = Material { board: config.name.as_str(), column, agent: &agent.id, card, extras, allow_users };
+        let prompt = prompt::render(route.template.as_deref(), &material).map_err(anyhow::Error::msg)?;
+        let plan = triage::instruction(routing, route, setup.config.limits.children_per_card).filter(|_| own);
+        let prompt = [Some(prompt), briefing, plan].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        if runner.uses_workspace() {
+            workspace.fetch_attachments(*board, card).await?;
+        }
+        Ok(run_once(runner, workspace, Job::new(agent, config.name.clone(), card, prompt)).await?.0)
+    }
+
+    /// One turn at a time, each seen only once it is complete, and with no wait for a cooldown.
+    async fn team(&self, team: &Team) -> anyhow::Result<Result<Answer, Failure>> {
+        let (mut exchange, mut streams) = (Exchange::new(team.clone()), Streams::default());
+        let (mut texts, mut answers, mut now) = (BTreeMap::new(), Vec::new(), Timestamp::UNIX_EPOCH);
+        let ending = loop {
+            texts.extend(exchange.advance(&streams, now));
+            if let Some(ending) = exchange.ending.clone() {
+                break ending;
+            }
+            let run = answers.len();
+            let Some(brief) = exchange.briefs.get(run) else {
+                now = exchange.deadline(&streams, now).context("the team has nothing more to do")?;
+                continue;
+            };
+            let briefing = exchange.briefing(run, |text| texts.get(&text).map_or("", String::as_str));
+            let answer = match self.turn(&brief.agent, briefing, brief.is_member()).await? {
+                Ok(answer) if question_in(&answer.text).is_none() => answer,
+                cut_short => return Ok(cut_short),
+            };
+            texts.extend(exchange.answered(run, &answer.text, &mut streams));
+            texts.insert(Text::answer(run), answer.text.clone());
+            answers.push(answer);
+        };
+        if let Some(reason) = ending.failure {
+            return Ok(Err(Failure::new(FailureClass::Permanent, reason)));
+        }
+        let text = exchange.compose(&ending.runs, ending.runs.iter().map(|run| answers[*run].text.clone()).collect());
+        let mut spent = Spent::default();
+        answers.iter().for_each(|answer| spent.add(Spent::between(Usage::default(), answer.usage)));
+        let last_turns = exchange.last_turns(|_| true).into_iter();
+        let attachments = last_turns.flat_map(|run| std::mem::take(&mut answers[run].attachments)).collect();
+        let notices = answers.into_iter().flat_map(|answer| answer.notices).collect();
+        Ok(Ok(Answer { text, attachments, notices, usage: spent.usage(), conversation: None }))
+    }
 }
 
 /// One try outside the queue, and what it used. Nobody is there to approve anything. Ctrl-C cancels it.

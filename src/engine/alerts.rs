@@ -42,7 +42,10 @@ impl Turn<'_> {
     pub fn announce(&mut self, column: &ColumnId) {
         if self.is_unannounced(column) {
             self.record.announced = Some(column.clone());
-            self.alert(Occasion::Review, format!("It waits for a person in {}.", self.board.routing.column_name(column)));
+            self.alert(
+                Occasion::Review,
+                format!("It waits for a person in {}.", self.board.routing.column_name(column)),
+            );
         }
     }
 

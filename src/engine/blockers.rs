@@ -115,8 +115,11 @@ impl Turn<'_> {
         }
         self.tell_waiters();
         let cycle = self.board.watches.cycle(&self.key.id, &self.live.awaited).map(|titles| cycle_in_words(&titles));
-        if let (false, Some(cycle)) = (std::mem::replace(&mut self.live.in_cycle, cycle.is_some()), cycle) {
-            self.report(true, format!("held: {cycle}"));
+        if std::mem::replace(&mut self.live.in_cycle, cycle.is_some()) != cycle.is_some() {
+            // The news goes round the cycle.
+            let waiters = self.board.watches.0.get(&self.key.id).into_iter().flat_map(|watch| &watch.waiters);
+            self.shared.to_touch.extend(waiters.map(|id| CardKey { board: self.key.board.clone(), id: id.clone() }));
+            cycle.into_iter().for_each(|cycle| self.report(true, format!("held: {cycle}")));
         }
     }
 
@@ -142,7 +145,8 @@ impl Turn<'_> {
     fn tell_waiters(&mut self) {
         let Some(watch) = self.board.watches.0.get_mut(&self.key.id).filter(|watch| watch.was_read) else { return };
         let record = &*self.record;
-        let in_done = record.place.as_ref().is_some_and(|place| self.board.routing.done_columns.contains(&place.column));
+        let in_done =
+            record.place.as_ref().is_some_and(|place| self.board.routing.done_columns.contains(&place.column));
         let stays_done = record.current().is_some_and(|it| it.state == State::Done) && record.outbox.writes.is_empty();
         let standing = match (&record.place, record.gone) {
             _ if record.closed || in_done && record.current().is_none() || stays_done && !record.moved_by_us => {

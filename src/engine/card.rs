@@ -105,7 +105,10 @@ impl Entry {
         let record = &self.record;
         let quiet = record.transition.is_some() && !self.live.hinted && self.live.asking.is_none();
         let off_route = record.current().is_none() && record.outbox.writes.is_empty() && record.announced.is_none();
-        record.gone.or(off_route.then_some(record.placed)).filter(|_| quiet && record.stopping.is_empty() && record.alerts.is_empty())
+        record
+            .gone
+            .or(off_route.then_some(record.placed))
+            .filter(|_| quiet && record.stopping.is_empty() && record.alerts.is_empty())
     }
 }
 
@@ -150,6 +153,7 @@ impl Turn<'_> {
             self.live.fresh = None;
         }
         self.note_creation();
+        self.note_wait();
         self.set_timer();
         if self.is_busy() {
             self.board.busy.insert(self.key.id.clone());
@@ -172,7 +176,8 @@ impl Turn<'_> {
         let admitted = self.admitted_run();
         let pressing = self.has_writes() || admitted.is_some() || self.is_running() || self.record.moved_by_us;
         if self.live.hinted && (self.has_writes() || !self.shared.draining) {
-            if pressing {
+            // A read that has just put the next one off, as for `settle`, is not repeated at once.
+            if pressing && !(self.live.just_read && self.now < self.live.read_at) {
                 return self.read(false);
             }
             if self.live.read_at <= self.now && !std::mem::replace(&mut self.live.in_unread, true) {
@@ -304,7 +309,8 @@ impl Turn<'_> {
     fn set_timer(&mut self) {
         let read = self.live.hinted.then_some(self.live.read_at);
         let reply = self.awaits_reply().then_some(self.live.next_reply_check);
-        let times = [Some(self.live.ask_at), read, reply, self.next_retry(), self.team_deadline(), Some(self.live.alert_at)];
+        let times =
+            [Some(self.live.ask_at), read, reply, self.next_retry(), self.team_deadline(), Some(self.live.alert_at)];
         let timer = times.into_iter().flatten().filter(|at| *at > self.now).min();
         if let Some(old) = std::mem::replace(&mut self.live.timer, timer) {
             self.shared.timers.remove(&(old, self.key.clone()));

@@ -143,7 +143,8 @@ impl Engine {
     /// A sweep lists every card at a route, so one that is missing has moved or gone.
     fn look_for_missing(&mut self, name: &BoardName, hints: &[Hint]) {
         let listed: BTreeSet<&CardId> = hints.iter().map(|hint| &hint.card).collect();
-        let at_route = |record: &CardRecord| record.gone.is_none() && (record.current().is_some() || record.moved_by_us);
+        let at_route =
+            |record: &CardRecord| record.gone.is_none() && (record.current().is_some() || record.moved_by_us);
         let expected = self.cards_of(name).filter(|(_, it)| at_route(&it.record) || it.record.announced.is_some());
         let counted = self.boards.get(name).into_iter().flat_map(|board| board.rooms.cards());
         let missing = expected.map(|(key, _)| &key.id).chain(counted).filter(|id| !listed.contains(id));
@@ -207,7 +208,8 @@ impl Turn<'_> {
         counted_elsewhere
             || elsewhere(self.record.announced.as_ref())
             || self.is_unannounced(&listed.column)
-            || (changed && (self.board.watches.contains(&self.key.id) || self.board.rooms.column_of(&self.key.id).is_some()))
+            || (changed
+                && (self.board.watches.contains(&self.key.id) || self.board.rooms.column_of(&self.key.id).is_some()))
     }
 }
 

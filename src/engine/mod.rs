@@ -12,6 +12,7 @@ mod outbox;
 mod outcome;
 pub mod prompt;
 mod protocol;
+mod reasons;
 pub mod record;
 mod room;
 pub mod routing;

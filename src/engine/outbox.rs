@@ -55,7 +55,10 @@ impl Turn<'_> {
         let writes = &self.record.outbox.writes[..count];
         let mut moved = None;
         let guarded = |write: &Pending| {
-            write.what.is_move() || write.what.is_child() || write.what.field().is_some() || write.purpose == Purpose::Restoration
+            write.what.is_move()
+                || write.what.is_child()
+                || write.what.field().is_some()
+                || write.purpose == Purpose::Restoration
         };
         if writes.iter().any(guarded) {
             let Some((card, _)) = self.live.fresh.as_ref().filter(|_| self.live.just_read) else {

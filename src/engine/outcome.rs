@@ -6,7 +6,9 @@ use kanbridge_connectors::{Card, Output};
 use super::Change;
 use super::card::{Turn, digest};
 use super::prompt::is_allowed;
-use super::record::{BlobId, Conversation, Hold, Occasion, Part, Pending, Purpose, RunState, State, Step, Target, What};
+use super::record::{
+    BlobId, Conversation, Hold, Occasion, Part, Pending, Purpose, RunState, State, Step, Target, What,
+};
 use crate::config::ExecutorName;
 use crate::executors::{Answer, RunKey};
 use crate::output;
@@ -111,7 +113,8 @@ impl Turn<'_> {
         self.report(true, text.clone());
         self.alert(Occasion::Failure, text.clone());
         writes.push(What::Note(text));
-        let target = self.board.routing.failed_column.clone().map(|column| Target { column, unassign: None, assign: None });
+        let target =
+            self.board.routing.failed_column.clone().map(|column| Target { column, unassign: None, assign: None });
         self.conclude(State::Failed(reason), result, writes, target);
     }
 
@@ -136,9 +139,14 @@ impl Turn<'_> {
         self.stop_tries(false);
         let Some(transition) = self.record.current_mut() else { return };
         transition.state = State::Held(hold.clone());
-        let asker = transition.runs.iter().rfind(|run| matches!(&hold, Hold::Question(it) if run.question.as_ref() == Some(it)));
+        let asker = transition
+            .runs
+            .iter()
+            .rfind(|run| matches!(&hold, Hold::Question(it) if run.question.as_ref() == Some(it)));
         let (text, occasion) = match (&hold, asker) {
-            (Hold::Question(question), Some(run)) => (format!("{} asks: {question}", run.agent), Some(Occasion::Question)),
+            (Hold::Question(question), Some(run)) => {
+                (format!("{} asks: {question}", run.agent), Some(Occasion::Question))
+            }
             _ => (format!("Held: {}", hold.reason()), matches!(hold, Hold::Spent(_)).then_some(Occasion::Budget)),
         };
         self.report(true, format!("held: {}", hold.reason()));
@@ -173,7 +181,8 @@ impl Turn<'_> {
         let Some(transition) = self.record.current_mut() else { return };
         transition.state = State::Active;
         let runs = transition.runs.iter_mut().enumerate();
-        let asked: Vec<_> = runs.filter_map(|(index, run)| Some((index, run.agent.clone(), run.question.take()?))).collect();
+        let asked: Vec<_> =
+            runs.filter_map(|(index, run)| Some((index, run.agent.clone(), run.question.take()?))).collect();
         for (index, agent, question) in asked {
             self.add_run(&agent);
             let Some(transition) = self.record.current_mut() else { return };

@@ -167,10 +167,16 @@ fn set_apart(variables: &Variables<'_>) -> String {
         parts.push(tagged("body", &[], variables.body));
     }
     for file in &variables.attachments {
-        parts.push(tagged("attachment", &[("name", file.name)], if file.url.is_empty() { file.text } else { file.url }));
+        parts.push(tagged(
+            "attachment",
+            &[("name", file.name)],
+            if file.url.is_empty() { file.text } else { file.url },
+        ));
     }
     for BlockerVariable { title, results } in &variables.blockers {
-        parts.extend(results.iter().map(|it| tagged("blocker-result", &[("title", title), ("agent", it.agent)], it.text)));
+        parts.extend(
+            results.iter().map(|it| tagged("blocker-result", &[("title", title), ("agent", it.agent)], it.text)),
+        );
     }
     parts.extend(variables.results.iter().map(|it| tagged("result", &[("agent", it.agent)], it.text)));
     parts.extend(variables.comments.iter().map(|it| tagged("comment", &[("author", it.author)], it.text)));

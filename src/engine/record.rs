@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::routing::RouteKey;
 use super::spending::Spent;
 use super::team::Exchange;
+use super::view::CardState;
 use crate::config::{BoardName, ExecutorName, NotifierName};
 use crate::executors::{RunKey, Try, Usage};
 
@@ -39,6 +40,8 @@ pub struct CardRecord {
     pub closed: bool,
     /// Those that the board does not call finished.
     pub blockers: Vec<CardId>,
+    /// Its wait for other cards or for room, for commands that run while no daemon does.
+    pub last_wait: Option<(CardState, String)>,
     /// Every card that its plans have added.
     pub children: BTreeMap<CardId, Offspring>,
     /// The review column that it is in, once people have been told.

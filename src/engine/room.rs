@@ -121,7 +121,8 @@ impl Turn<'_> {
         });
         let works = transition.state == State::Active || target.is_some();
         // A card may always go back, or two full columns would wait for each other.
-        let onward = |to: &&ColumnId| transition.state == State::Done && routing.column_index(to) > routing.column_index(here);
+        let onward =
+            |to: &&ColumnId| transition.state == State::Done && routing.column_index(to) > routing.column_index(here);
         let sent = outbox.sent.as_ref().is_some_and(|sent| sent.moved.is_some());
         let work = works.then(|| (Claim::Work(here.clone()), transition.is_paid_for()));
         work.into_iter().chain(target.filter(onward).map(|to| (Claim::Enter(to.clone()), sent))).collect()

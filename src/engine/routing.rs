@@ -48,7 +48,8 @@ const NOT_COLUMNS: &[&str] = &[
     "notas",
 ];
 const FAILED_COLUMNS: &[&str] = &["Failed", "失败", "失敗"];
-const DONE_COLUMNS: &[&str] = &["Done", "Complete", "Completed", "Finished", "Closed", "Published", "完成", "已完成", "已发布"];
+const DONE_COLUMNS: &[&str] =
+    &["Done", "Complete", "Completed", "Finished", "Closed", "Published", "完成", "已完成", "已发布"];
 /// Parts of a folded name.
 const REVIEW_WORDS: &[&str] = &["review", "审核", "审阅", "评审", "審核", "審閱"];
 
@@ -191,9 +192,11 @@ impl Routing {
         let own_limits = self.columns.iter().filter_map(|column| Some((column.id.clone(), column.limit?)));
         let set_limits = board.wip_limits.iter().filter_map(|(name, limit)| Some((found(name)?, *limit)));
         self.limits = own_limits.chain(set_limits).filter(|(_, limit)| *limit > 0).collect();
-        let is_at = |route: &Route, id: &ColumnId| route.key.column == *id || route.targets().any(|it| it.column == *id);
+        let is_at =
+            |route: &Route, id: &ColumnId| route.key.column == *id || route.targets().any(|it| it.column == *id);
         self.limits.retain(|id, _| self.routes.iter().any(|route| is_at(route, id)));
-        (self.done_columns, self.review_columns) = (done, if board.announces_reviews { review } else { BTreeSet::new() });
+        (self.done_columns, self.review_columns) =
+            (done, if board.announces_reviews { review } else { BTreeSet::new() });
         self.problems.extend(problems);
     }
 

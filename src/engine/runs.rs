@@ -130,12 +130,20 @@ impl Turn<'_> {
         unknown.is_some_and(|transition| bears(&transition.agent)).then(|| self.hold(Hold::AlreadyHasResult)).is_some()
     }
 
-    fn job(&self, run: &Run, executor: &ExecutorName, card: &Card, extras: &Extras, texts: &Texts) -> Result<Job, String> {
+    fn job(
+        &self,
+        run: &Run,
+        executor: &ExecutorName,
+        card: &Card,
+        extras: &Extras,
+        texts: &Texts,
+    ) -> Result<Job, String> {
         let agent = self.shared.setup.roster.get(&run.agent).ok_or("the roster no longer has the agent")?;
         let transition = self.record.current().ok_or("the card has left its route")?;
         let (route, own_turn) = (self.board.routing.by_key(&transition.route), self.is_own_turn(&run.key));
         let most_children = self.shared.setup.config.limits.children_per_card;
-        let plan = route.filter(|_| own_turn).and_then(|it| triage::instruction(&self.board.routing, it, most_children));
+        let plan =
+            route.filter(|_| own_turn).and_then(|it| triage::instruction(&self.board.routing, it, most_children));
         let material = Material {
             board: self.key.board.as_str(),
             column: &transition.column,
@@ -147,7 +155,8 @@ impl Turn<'_> {
         let prompt = prompt::render(route.and_then(|route| route.template.as_deref()), &material)?;
         let parts = [Some(prompt), self.briefing(&run.key, texts), plan, run.feedback.clone()];
         let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        let conversation = self.record.conversations.get(&agent.id).filter(|last| own_turn && last.executor == *executor);
+        let conversation =
+            self.record.conversations.get(&agent.id).filter(|last| own_turn && last.executor == *executor);
         let conversation = conversation.map(|last| last.id.clone());
         Ok(Job { conversation, ..Job::new(agent, self.key.board.clone(), card, prompt) })
     }
@@ -239,7 +248,8 @@ impl Turn<'_> {
 
     /// A lone planner is asked again for a plan that will not do.
     fn vetted(&self, answer: Answer) -> Result<Answer, Failure> {
-        let is_result = self.record.current().is_some_and(|it| it.exchange.is_none()) && question_in(&answer.text).is_none();
+        let is_result =
+            self.record.current().is_some_and(|it| it.exchange.is_none()) && question_in(&answer.text).is_none();
         match is_result.then(|| self.children_in(&answer.text)) {
             Some(Err(fault)) => {
                 let feedback = format!("Your last plan was turned down: {fault}. Answer again.");

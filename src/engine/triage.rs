@@ -41,7 +41,10 @@ fn ordered(answer: &str, most: usize) -> Result<Vec<(Planned, Vec<usize>)>, Stri
         let by_id = cards.iter().position(|card| card.id.as_ref().is_some_and(|id| name(id) == name(wanted)));
         let by_title = || cards.iter().position(|card| fold_name(&card.title) == name(wanted));
         let by_place = || usize::try_from(wanted.as_u64()?).ok()?.checked_sub(1).filter(|index| *index < cards.len());
-        by_id.or_else(by_title).or_else(by_place).ok_or_else(|| format!("`after` names {wanted}, which is not in the plan"))
+        by_id
+            .or_else(by_title)
+            .or_else(by_place)
+            .ok_or_else(|| format!("`after` names {wanted}, which is not in the plan"))
     };
     let awaited = |card: &Planned| match &card.after {
         Value::Null => Ok(Vec::new()),
@@ -99,17 +102,19 @@ impl Turn<'_> {
     /// A planner chooses only among the route's columns, and among the assignees that have a route there.
     fn child(&self, route: &Route, planned: Planned, after: Vec<usize>) -> Result<Child, String> {
         let routing = &self.board.routing;
-        let (title, body) = (planned.title.split_whitespace().collect::<Vec<_>>().join(" "), planned.body.unwrap_or_default());
+        let (title, body) =
+            (planned.title.split_whitespace().collect::<Vec<_>>().join(" "), planned.body.unwrap_or_default());
         if !(1..=LONGEST_TITLE).contains(&title.len()) || body.len() > LONGEST_BODY {
             return Err(format!("a title takes 1 to {LONGEST_TITLE} bytes, and a body up to {LONGEST_BODY}"));
         }
         let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
         let allowed = || route.children.iter().filter_map(|id| routing.columns.iter().find(|column| column.id == *id));
         let wanted = given(planned.column);
-        let column = allowed().find(|column| wanted.as_ref().is_none_or(|name| column.is_called(name))).ok_or_else(|| {
-            let name = wanted.unwrap_or_default();
-            format!("no card may go to `{name}`; {}", suggest(&name, allowed().map(|column| column.name.as_str())))
-        })?;
+        let column =
+            allowed().find(|column| wanted.as_ref().is_none_or(|name| column.is_called(name))).ok_or_else(|| {
+                let name = wanted.unwrap_or_default();
+                format!("no card may go to `{name}`; {}", suggest(&name, allowed().map(|column| column.name.as_str())))
+            })?;
         let routed = routing.routes.iter().filter(|route| route.key.column == column.id);
         let mut assignees = routed.filter_map(|route| route.assignee.clone());
         let assignee = given(planned.assignee).and_then(|name| assignees.find(|it| fold_name(it) == fold_name(&name)));
@@ -125,7 +130,9 @@ impl Turn<'_> {
     }
 
     pub fn created(&mut self, id: CardId) {
-        let Some(What::Child(child)) = self.record.outbox.writes.first().map(|write| write.what.clone()) else { return };
+        let Some(What::Child(child)) = self.record.outbox.writes.first().map(|write| write.what.clone()) else {
+            return;
+        };
         let offspring = Offspring { depth: self.depth() + 1, column: child.column };
         self.record.children.insert(id.clone(), offspring.clone());
         self.board.offspring.insert(id.clone(), offspring);

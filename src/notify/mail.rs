@@ -61,7 +61,9 @@ impl Settings {
             builder = builder.port(port);
         }
         match (&self.username, &self.password_env) {
-            (Some(user), Some(password)) => Ok(builder.credentials((user, password.load()?.expose_secret()).into()).build()),
+            (Some(user), Some(password)) => {
+                Ok(builder.credentials((user, password.load()?.expose_secret()).into()).build())
+            }
             (None, None) => Ok(builder.build()),
             _ => Err(Error::board("`username` and `password_env` go together; set both, or neither")),
         }
@@ -69,7 +71,8 @@ impl Settings {
 
     pub async fn send(&self, message: &Message) -> Result<()> {
         let id = format!("<{}@{}>", message.id, self.from.0.email.domain());
-        let mail = lettre::Message::builder().from(self.from.0.clone()).subject(message.headline()).message_id(Some(id));
+        let mail =
+            lettre::Message::builder().from(self.from.0.clone()).subject(message.headline()).message_id(Some(id));
         let mail = self.to.iter().fold(mail, |mail, to| mail.to(to.0.clone())).header(ContentType::TEXT_PLAIN);
         let mail = mail.body(message.body()).map_err(|error| Error::permanent(error.to_string()))?;
         in_time(self.transport()?.send(mail)).await

@@ -137,7 +137,8 @@ async fn notifiers(setup: &Setup) -> Vec<Finding> {
 
 async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
     let (name, kind) = (config.name.clone(), config.settings.kind());
-    let mut report = BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None, routing: Routing::default() };
+    let mut report =
+        BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None, routing: Routing::default() };
     let board = match open_board(&setup.config, config) {
         Ok(board) => board,
         Err(problem) => return BoardReport { findings: vec![error(problem)], ..report },
@@ -217,10 +218,12 @@ fn mistyped_agent(setup: &Setup, config: &BoardConfig, column: &Column) -> Optio
         let line = text.lines().zip(1..).find(|(line, _)| line.contains('#') && line.contains(typed));
         Location { file: file.clone(), line: line.map(|(_, number)| number) }
     });
-    Some(warning(in_file.as_ref().unwrap_or(&config.at).problem(format!(
-        "the column `{}` names no agent in the roster; did you mean `{}`?",
-        column.heading, meant
-    ))))
+    Some(warning(
+        in_file.as_ref().unwrap_or(&config.at).problem(format!(
+            "the column `{}` names no agent in the roster; did you mean `{}`?",
+            column.heading, meant
+        )),
+    ))
 }
 
 async fn executors(setup: &Setup, report: &mut Report) {
@@ -228,9 +231,12 @@ async fn executors(setup: &Setup, report: &mut Report) {
     let names = report.boards.iter().flat_map(|board| &board.routes).map(|route| &route.agent).chain(configured);
     let routed = names.filter_map(|name| setup.roster.id_of(name)).flat_map(|id| setup.roster.agents_of(id));
     let routed: BTreeSet<&str> = routed.map(|agent| &*agent.id).collect();
-    let unused: Vec<&str> = setup.roster.with_prompts().map(|agent| &*agent.id).filter(|id| !routed.contains(id)).collect();
+    let unused: Vec<&str> =
+        setup.roster.with_prompts().map(|agent| &*agent.id).filter(|id| !routed.contains(id)).collect();
     if !unused.is_empty() && !routed.is_empty() && report.boards.iter().all(|board| board.cards.is_some()) {
-        report.findings.push(warning(format!("unreachable, since no route or team leads there: {}", unused.join(", "))));
+        report
+            .findings
+            .push(warning(format!("unreachable, since no route or team leads there: {}", unused.join(", "))));
     }
     let mut agents_of: BTreeMap<ExecutorName, Vec<&Agent>> = BTreeMap::new();
     let (mut blocking, mut harmless) = (None, None);

@@ -17,7 +17,11 @@ pub fn route_warnings(routing: &Routing) -> Vec<String> {
         route.next.is_none() && route.next_assignee.is_none() && !routing.done_columns.contains(&route.key.column)
     };
     let dead_ends = routing.routes.iter().filter(is_dead_end).map(|route| {
-        format!("`{}` is a dead end: its cards stay there when {} is done; give it a next column", name(route), route.agent)
+        format!(
+            "`{}` is a dead end: its cards stay there when {} is done; give it a next column",
+            name(route),
+            route.agent
+        )
     });
     let circle = routing.routes.iter().find(|route| comes_back(routing, route)).map(|route| {
         format!(
@@ -57,7 +61,10 @@ pub fn team_warnings(setup: &Setup) -> Vec<String> {
             });
             if let Some(short) = shortest.filter(|_| it.stop_keyword.is_some()) {
                 let (from, to, rounds) = (&short.from, &short.to, short.max_rounds);
-                warn(it.line, format!("`{from} -> {to}` ends this loop after {rounds} rounds; raise its `Max rounds` too"));
+                warn(
+                    it.line,
+                    format!("`{from} -> {to}` ends this loop after {rounds} rounds; raise its `Max rounds` too"),
+                );
             }
             if team.goes_back(it) && team.is_in_loop(it) && it.trigger == Trigger::OnComplete && !has_stop(team) {
                 warn(it.line, "this loop has no `Stop keyword`, so it always runs all its rounds".to_owned());
@@ -77,10 +84,12 @@ pub fn mermaid(boards: &[(&str, &Routing)], teams: &[Team]) -> String {
     for (index, (name, routing)) in boards.iter().enumerate() {
         let node = |column: &ColumnId| format!("b{index}c{}", routing.column_index(column).unwrap_or_default());
         lines.push(format!("  subgraph b{index} [{}]", quoted(name)));
-        lines.extend(routing.columns.iter().map(|column| format!("    {}[{}]", node(&column.id), quoted(&column.name))));
+        lines
+            .extend(routing.columns.iter().map(|column| format!("    {}[{}]", node(&column.id), quoted(&column.name))));
         for route in &routing.routes {
             let from = node(&route.key.column);
-            let mut edge = |arrow, label: &str, to| lines.push(format!("    {from} {arrow}|{}| {}", quoted(label), node(to)));
+            let mut edge =
+                |arrow, label: &str, to| lines.push(format!("    {from} {arrow}|{}| {}", quoted(label), node(to)));
             edge("-->", &route.agent, route.next.as_ref().unwrap_or(&route.key.column));
             route.branches.iter().for_each(|it| edge("-->", &format!("{}: {}", route.agent, it.when), &it.next));
             route.children.iter().for_each(|column| edge("-.->", "child cards", column));

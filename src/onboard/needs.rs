@@ -10,9 +10,13 @@ use crate::problem::{Located, is_near, suggest};
 /// Leaves out what looks like a slip for one of `columns`, so that `--fix` adds no `Dnoe` beside `Done`.
 pub fn of(config: &BoardConfig, columns: &[Column]) -> Needs {
     let wanted = named_columns(config).map(|name| &name.value).filter(|name| !is_slip(name, columns));
-    let assignees = config.routes.iter().flat_map(|route| {
-        [&route.assignee, &route.next_assignee].into_iter().chain(route.branches.iter().map(|it| &it.next_assignee))
-    }).flatten();
+    let assignees = config
+        .routes
+        .iter()
+        .flat_map(|route| {
+            [&route.assignee, &route.next_assignee].into_iter().chain(route.branches.iter().map(|it| &it.next_assignee))
+        })
+        .flatten();
     let mut seen = BTreeSet::new();
     Needs {
         columns: wanted.cloned().collect(),

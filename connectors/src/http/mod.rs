@@ -44,6 +44,7 @@ pub use vendor::{Credential, Pace, Vendor};
 /// The start of every HTTP client in the product: TLS is set up, and no redirect can carry a key to another host.
 pub fn client_builder() -> reqwest::ClientBuilder {
     // Fails only when a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
         .user_agent(concat!("kanbridge/", env!("CARGO_PKG_VERSION")))

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{KEY_ENV, Settings, TOKEN_ENV, wire};
 use crate::http::{Answer, Credential, Http, Method, Options, Pace, Rate, Request, StatusCode, Vendor, join};
-use crate::{Attachment, Error, ErrorClass, Result, SecretEnv, Secrets, Source};
+use crate::{Attachment, Error, Result, SecretEnv, Secrets, Source};
 
 const HOST: &str = "api.trello.com";
 const TOKEN_RATE: Rate = Rate::new(100, Duration::from_secs(10));

@@ -57,7 +57,12 @@ impl Exchange {
 
     /// In the order in which the team names its members.
     pub fn last_turns(&self, wanted: impl Fn(&str) -> bool) -> Vec<usize> {
-        self.team.members().into_iter().filter(|agent| wanted(agent)).filter_map(|agent| self.last_turn(agent)).collect()
+        self.team
+            .members()
+            .into_iter()
+            .filter(|agent| wanted(agent))
+            .filter_map(|agent| self.last_turn(agent))
+            .collect()
     }
 
     /// The team's result, from the answers of the ending's runs. Several get a heading each.
@@ -65,7 +70,8 @@ impl Exchange {
         match <[String; 1]>::try_from(answers) {
             Ok([only]) => only,
             Err(several) => {
-                let part = |(run, text): (&usize, String)| format!("## {}\n\n{}\n", self.briefs[*run].agent, text.trim());
+                let part =
+                    |(run, text): (&usize, String)| format!("## {}\n\n{}\n", self.briefs[*run].agent, text.trim());
                 runs.iter().zip(several).map(part).collect::<Vec<_>>().join("\n")
             }
         }

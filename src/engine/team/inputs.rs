@@ -28,7 +28,8 @@ impl Exchange {
         };
         let own = brief.previous.map(|run| tagged("your-last-answer", &[], text_of(Text::answer(run))));
         let inputs = brief.inputs.iter().map(|input| {
-            let attributes = [("from", &*self.team.connections[input.connection].from), ("round", &input.round.to_string())];
+            let attributes =
+                [("from", &*self.team.connections[input.connection].from), ("round", &input.round.to_string())];
             tagged("input", &attributes, &self.shaped(input, input.texts.iter().map(|text| text_of(*text)).collect()))
         });
         Some(format!("{task}\n\n{}", own.into_iter().chain(inputs).collect::<String>().trim_end()))

@@ -116,7 +116,8 @@ impl Wire {
 
 impl Exchange {
     pub fn new(team: Team) -> Self {
-        let (briefs, wires) = (vec![Brief::new(team.first(), Vec::new())], vec![Wire::default(); team.connections.len()]);
+        let (briefs, wires) =
+            (vec![Brief::new(team.first(), Vec::new())], vec![Wire::default(); team.connections.len()]);
         Self { team, briefs, deferred: Vec::new(), wires, pieces: 0, ending: None }
     }
 
@@ -197,7 +198,8 @@ impl Exchange {
     /// The connections that have fired and wait out their cooldown, each with its end.
     pub fn cooling(&self, now: Timestamp) -> impl Iterator<Item = (&Connection, Timestamp)> {
         let fired = self.team.connections.iter().zip(&self.wires).filter(|(_, wire)| !wire.pending.is_empty());
-        let ends = fired.filter_map(|(connection, wire)| Some((connection, after(wire.last_given?, connection.cooldown))));
+        let ends =
+            fired.filter_map(|(connection, wire)| Some((connection, after(wire.last_given?, connection.cooldown))));
         ends.filter(move |(_, until)| *until > now && self.ending.is_none())
     }
 
@@ -304,7 +306,8 @@ impl Exchange {
                 self.offer(index, sender, stream, Some(now), pieces);
             }
             let wire = &mut self.wires[index];
-            let mut input = Input { connection: index, round: wire.rounds() + 1, sender, texts: wire.pending.split_off(0) };
+            let mut input =
+                Input { connection: index, round: wire.rounds() + 1, sender, texts: wire.pending.split_off(0) };
             if let Some(helper) = self.team.connections[index].transform.agent() {
                 self.briefs.push(Brief { transforms: Some(index), ..Brief::new(helper, vec![input.clone()]) });
                 input.texts = vec![Text::answer(self.briefs.len() - 1)];
@@ -323,6 +326,8 @@ impl Exchange {
     }
 
     fn last_turn(&self, agent: &str) -> Option<usize> {
-        self.briefs.iter().rposition(|brief| brief.agent == agent && brief.is_member() && brief.stage == Stage::Answered)
+        self.briefs
+            .iter()
+            .rposition(|brief| brief.agent == agent && brief.is_member() && brief.stage == Stage::Answered)
     }
 }

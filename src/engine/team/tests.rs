@@ -162,7 +162,8 @@ fn a_second_turn_has_the_agents_own_last_answer() {
 fn connection() -> impl Strategy<Value = Connection> {
     use proptest::sample::select;
     let idle = Trigger::OnIdle(Duration::from_secs(2));
-    let trigger = select(vec![Trigger::OnComplete, Trigger::OnComplete, idle, Trigger::OnKeyword("go".into()), Trigger::Always]);
+    let trigger =
+        select(vec![Trigger::OnComplete, Trigger::OnComplete, idle, Trigger::OnKeyword("go".into()), Trigger::Always]);
     let transform = select(vec![Transform::FullOutput, Transform::Raw(1), Transform::Summary("A".into())]);
     (select(&AGENTS[..]), select(&AGENTS[..]), trigger, transform, 1..4u32, 0..3u64, any::<bool>()).prop_map(
         |(from, to, trigger, transform, max_rounds, cooldown, stops)| Connection {

@@ -249,7 +249,8 @@ impl Values<'_, '_> {
         let Some(text) = self.word(key, None)? else { return Ok(None) };
         let ends = text.char_indices().map(|(at, c)| at + c.len_utf8()).take(40);
         let ends = ends.filter(|end| !text[*end..].starts_with(|c: char| c.is_ascii_alphanumeric()));
-        let found = ends.filter_map(|end| Some((choices.iter().find(|c| fold_name(c) == fold_name(&text[..end]))?, end)));
+        let found =
+            ends.filter_map(|end| Some((choices.iter().find(|c| fold_name(c) == fold_name(&text[..end]))?, end)));
         let Some((choice, end)) = found.into_iter().next() else {
             let remedy = suggest(&text, choices.iter().copied());
             return Err(self.problem(format!("there is no {} `{text}`; {remedy}", key[0].to_lowercase())));
@@ -262,7 +263,9 @@ impl Values<'_, '_> {
         let implied = [(KEYWORD, "on-keyword"), (IDLE, "on-idle")].into_iter().find(|(key, _)| self.has(key));
         Ok(match self.choice(TRIGGER, &TRIGGERS)?.or(implied.map(|(_, name)| (name, None))) {
             Some((name @ "on-keyword", inline)) => Trigger::OnKeyword(self.needed(KEYWORD, inline, name)?),
-            Some(("on-idle", inline)) => Trigger::OnIdle(self.time(IDLE, inline, 0.01..=3600.0)?.unwrap_or(DEFAULT_IDLE)),
+            Some(("on-idle", inline)) => {
+                Trigger::OnIdle(self.time(IDLE, inline, 0.01..=3600.0)?.unwrap_or(DEFAULT_IDLE))
+            }
             Some(("always", _)) => Trigger::Always,
             _ => Trigger::OnComplete,
         })
@@ -303,5 +306,8 @@ fn measure(text: &str) -> Option<(f64, String)> {
     let digits: Option<Vec<String>> = (number.trim().split(['.', '．']))
         .map(|part| part.chars().all(char::is_numeric).then(|| fold_name(part)))
         .collect();
-    Some((digits?.join(".").parse().ok()?, unit.chars().any(char::is_alphabetic).then(|| fold_name(unit)).unwrap_or_default()))
+    Some((
+        digits?.join(".").parse().ok()?,
+        unit.chars().any(char::is_alphabetic).then(|| fold_name(unit)).unwrap_or_default(),
+    ))
 }

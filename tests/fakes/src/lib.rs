@@ -7,4 +7,5 @@ pub mod linear;
 pub mod markdown;
 pub mod model;
 pub mod notion;
+pub mod receiver;
 pub mod trello;

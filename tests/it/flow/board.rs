@@ -78,7 +78,9 @@ fn a_blocked_card_waits_for_its_blockers_and_then_gets_their_results() {
     assert_eq!(calls(&model), ["Writer First"]);
 
     let _daemon = project.start();
-    wait("the reason names the blocker", || project.standing("Second").1.starts_with("it is blocked by \"By hand\" in Ideas."));
+    wait("the reason names the blocker", || {
+        project.standing("Second").1.starts_with("it is blocked by \"By hand\" in Ideas.")
+    });
     project.drag("By hand", Some("Done"));
     project.wait_for_column("Second", "Done");
     let prompt = &model.requests()[1].prompt;

@@ -54,7 +54,8 @@ fn the_peer_review_example_resumes_in_its_round_after_each_kill() {
 }
 
 /// Answers with its name and what it was given.
-const ECHO: &str = r#"echo "$KANBRIDGE_AGENT($(echo "$prompt" | grep -A1 '^<card-input' | grep -v '^<card\|^--' | xargs))""#;
+const ECHO: &str =
+    r#"echo "$KANBRIDGE_AGENT($(echo "$prompt" | grep -A1 '^<card-input' | grep -v '^<card\|^--' | xargs))""#;
 
 #[test]
 fn the_pipeline_example_passes_work_through_its_transforms() {
@@ -157,7 +158,9 @@ fn check_finds_what_is_unreachable_or_endless_and_draws_the_flow() {
     let route = "{ column = 'Review', agent = 'D', next = 'Done', branches = [{ keyword = 'no\"', next = 'Draft' }] }";
     project.configure(&format!("boards.blog.routes = [{route}]"));
     let report = project.ok(&["check"]);
-    for finding in ["TEAMAGENTS.md:3: C is unreachable", "leads there: E", "`Late` is a dead end", "no person in the loop"] {
+    for finding in
+        ["TEAMAGENTS.md:3: C is unreachable", "leads there: E", "`Late` is a dead end", "no person in the loop"]
+    {
         assert!(report.contains(finding), "{finding}: {report}");
     }
     let drawing = project.ok(&["check", "--mermaid"]);

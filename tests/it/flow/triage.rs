@@ -8,8 +8,11 @@ use crate::support::{Project, title_in, wait};
 const PLAN: &str = r#"{"cards": [{"title": "Docs", "after": ["c"]}, {"id": "c", "title": "Code", "body": "Do it."}]}"#;
 
 fn planning(model: &Model) -> Project {
-    let project = project(model, &["Plan", "Work (Worker)", "Wrap (Closer)", "Done", "Failed"], &["Planner", "Worker", "Closer"]);
-    project.configure("[[boards.blog.routes]]\ncolumn = 'Plan'\nagent = 'Planner'\nnext = 'Wrap'\nchildren = ['Work', 'Plan']");
+    let project =
+        project(model, &["Plan", "Work (Worker)", "Wrap (Closer)", "Done", "Failed"], &["Planner", "Worker", "Closer"]);
+    project.configure(
+        "[[boards.blog.routes]]\ncolumn = 'Plan'\nagent = 'Planner'\nnext = 'Wrap'\nchildren = ['Work', 'Plan']",
+    );
     project.add_card("Plan", "Feature");
     project
 }
@@ -26,14 +29,19 @@ fn a_plan_becomes_cards_that_run_in_order_before_the_parent_goes_on_each_made_on
     project.run_until_idle();
     let mut order = calls(&model);
     order.dedup();
-    assert_eq!(order, ["Planner Feature", "Worker Code", "Closer Code", "Worker Docs", "Closer Docs", "Closer Feature"]);
+    assert_eq!(
+        order,
+        ["Planner Feature", "Worker Code", "Closer Code", "Worker Docs", "Closer Docs", "Closer Feature"]
+    );
     assert_eq!(project.read("kanban.md").matches("- [ ] ").count(), 3);
     assert!(["Feature", "Code", "Docs"].iter().all(|title| project.column_of(title).unwrap() == "Done"));
 }
 
 #[test]
 fn a_plan_over_the_count_or_outside_the_columns_is_asked_for_again_and_adds_nothing() {
-    for (plan, fault) in [(PLAN, "children_per_card"), (r#"[{"title": "A", "column": "Done"}]"#, "no card may go to `Done`")] {
+    for (plan, fault) in
+        [(PLAN, "children_per_card"), (r#"[{"title": "A", "column": "Done"}]"#, "no card may go to `Done`")]
+    {
         let model = Model::start();
         let project = planning(&model);
         project.configure("limits.children_per_card = 1\nretry.max_attempts = 2");
@@ -49,7 +57,9 @@ fn a_plan_over_the_count_or_outside_the_columns_is_asked_for_again_and_adds_noth
 fn planning_stops_at_the_depth_limit_and_the_parents_say_what_they_wait_for() {
     let model = Model::start();
     let project = planning(&model);
-    model.answer_with(|request| Reply::text(format!(r#"[{{"title": "{}x", "column": "plan"}}]"#, title_in(&request.prompt))));
+    model.answer_with(|request| {
+        Reply::text(format!(r#"[{{"title": "{}x", "column": "plan"}}]"#, title_in(&request.prompt)))
+    });
     project.run_until_idle();
     assert_eq!(calls(&model), ["Planner Feature", "Planner Featurex"]);
     assert!(project.standing("Featurexx").1.contains("limits.child_depth = 2"));

@@ -27,7 +27,7 @@ pub async fn an_idle_poll_is_one_request(mut site: Site) {
     assert!(log.windows(2).all(is_a_poll_of_its_own), "{:#?}", paths(&log));
 }
 
-/// With `--nocapture`, this prints the counts in docs/boards.md.
+/// With `--nocapture`, this prints the counts in docs/performance.md.
 pub async fn a_stage_keeps_to_its_budget(mut site: Site) {
     let control = site.control();
     site.start_with_webhooks(NEVER).await;

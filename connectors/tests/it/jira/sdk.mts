@@ -43,7 +43,7 @@ assert.deepEqual(
   moves?.filter((item) => item.fieldId === "status").map((item) => item.toString),
   ["Draft", "Done"],
 );
-const [chart] = (await jira.issues.getIssue({ ...done, fields: ["attachment"] })).fields?.attachment;
+const [chart] = (await jira.issues.getIssue({ ...done, fields: ["attachment"] })).fields?.attachment ?? [];
 assert.match(chart.filename, /chart.*csv$/);
 
 const { id } = await jira.issues.createIssue({
