@@ -82,7 +82,7 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     services.spawn(prune(store, logs, driver.peers.subscribe()));
     services.spawn(peers::reload(source, peers.clone(), inbox.clone(), setup_problem));
     peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    workspace::stray_roster(config).into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    workspace::stray_roster(&peers.setup).into_iter().for_each(|warning| tracing::warn!("{warning}"));
     for board in config.boards.iter().filter(|_| !options.until_idle) {
         tracing::info!(board = board.name.as_str(), "watching this {} board", board.settings.kind());
     }

@@ -63,6 +63,10 @@ impl Settings {
         ]
     }
 
+    pub fn is_agent_cli(&self) -> bool {
+        matches!(self, Self::HermesCli(_) | Self::Claude(_) | Self::Codex(_) | Self::Kimi(_))
+    }
+
     /// The secrets that this executor uses, named or by default.
     pub fn secrets(&self) -> Vec<SecretEnv> {
         match self {

@@ -116,7 +116,7 @@ fn files(setup @ Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
     }
     findings.extend(roster.warnings.iter().map(warning));
     findings.extend(flow::team_warnings(setup).into_iter().map(warning));
-    findings.extend(workspace::stray_roster(config).map(warning));
+    findings.extend(workspace::stray_roster(setup).map(warning));
     let unbound =
         roster.with_prompts().filter(|agent| agent.contract.is_none()).filter_map(|agent| agent.output.as_ref());
     findings.extend(unbound.map(|output| {

@@ -115,7 +115,7 @@ impl Roster {
 
     /// The agent that a route or a heading means by `name`: by id, or else by display name.
     pub fn get(&self, name: &str) -> Option<&Agent> {
-        let name = fold_name(name);
+        let name = Some(fold_name(name)).filter(|name| !name.is_empty())?;
         let by = |key: fn(&Agent) -> &str| self.agents.iter().find(|agent| fold_name(key(agent)) == name);
         by(|agent| &agent.id).or_else(|| by(|agent| &agent.name))
     }

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use kanbridge_connectors::{Finding, Level};
 
 use super::{Hook, Workspace, root};
-use crate::config::{BoardConfig, Config};
+use crate::config::BoardConfig;
 use crate::engine::record::CardKey;
 use crate::executors::Runner;
 use crate::setup::Setup;
@@ -40,7 +40,9 @@ pub async fn check(setup: &Setup, board: &BoardConfig) -> Vec<Finding> {
 }
 
 /// A warning where agent CLIs would find the roster above their working folder, and take it for their instructions.
-pub fn stray_roster(config: &Config) -> Option<String> {
+pub fn stray_roster(setup @ Setup { config, roster }: &Setup) -> Option<String> {
+    let mut used = roster.with_prompts().filter_map(|agent| config.executors.get(&setup.executor_of(agent).ok()?));
+    used.find(|executor| executor.settings.is_agent_cli())?;
     let is_read = config.agents.ends_with("AGENTS.md") || config.agents.ends_with("CLAUDE.md");
     let above = plain(config.agents.parent().filter(|_| is_read)?);
     let chosen = config.workspaces.dir.is_some() || std::env::home_dir().is_some_and(|home| plain(&home) == above);

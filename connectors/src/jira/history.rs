@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::fields::labels;
 use super::wire::{Changelog, Entry, Issue, Item, is_by};
 use super::{Jira, Schema};
 use crate::{Arrival, ColumnId, Result, Token, User};
@@ -43,6 +44,17 @@ impl<'a> Sought<'a> {
                 Some(token) => token == self.token.as_str(),
                 None => entry.created.0 >= self.not_before,
             }
+    }
+}
+
+impl Item {
+    /// A file, or the working mark: nothing that puts a card anywhere.
+    pub fn is_incidental(&self) -> bool {
+        let names = |text: &Option<String>| labels(text.as_deref().unwrap_or_default().split_whitespace());
+        match self.field_id.as_deref() {
+            Some("labels") => names(&self.before) == names(&self.after),
+            field => field == Some("attachment"),
+        }
     }
 }
 

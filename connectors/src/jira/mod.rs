@@ -92,6 +92,7 @@ pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Boar
         versions: poll::Versions::default(),
         unmapped: Recent::default(),
         just_moved: Recent::default(),
+        echoes: Recent::default(),
         accounts: Recent::default(),
     }))
 }
@@ -136,6 +137,8 @@ struct Jira {
     unmapped: Recent<Id, ()>,
     /// Cards that we have moved and not yet read again.
     just_moved: Recent<CardId, ()>,
+    /// The statuses from and to which we have moved a card, until a webhook has told of that.
+    echoes: Recent<CardId, (Id, Id)>,
     /// Users by the name that the config uses.
     accounts: Recent<String, wire::Account>,
 }
@@ -146,6 +149,8 @@ struct Schema {
     me: String,
     layout: Layout,
     fields: Fields,
+    /// Cards that the filter has matched, each with its latest change at the time.
+    matched: Recent<CardId, Option<Id>>,
 }
 
 impl Jira {
@@ -164,7 +169,7 @@ impl Jira {
         let project = layout.project.or_else(|| lock(&self.schema).as_ref()?.layout.project);
         self.ensure_access(project).await?;
         let fields = Fields::resolve(&fields::all(&self.client).await?, &self.settings)?;
-        Ok(lock(&self.schema).insert(Arc::new(Schema { me, layout, fields })).clone())
+        Ok(lock(&self.schema).insert(Arc::new(Schema { me, layout, fields, matched: Recent::default() })).clone())
     }
 
     async fn layout(&self) -> Result<Layout> {
@@ -254,6 +259,6 @@ impl Board for Jira {
     }
 
     fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
-        self.webhook_secret().map_or(Verdict::Disabled, |secret| webhook::judge(&secret, delivery))
+        self.webhook_secret().map_or(Verdict::Disabled, |secret| self.judge_delivery(&secret, delivery))
     }
 }

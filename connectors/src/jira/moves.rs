@@ -97,6 +97,7 @@ impl Jira {
                 body["fields"][field] = self.entered(&id, prompt, text).await?;
             }
         }
+        self.echoes.insert(id.clone(), (issue.fields.status.id, chosen.to.id));
         let request = self.client.change(Method::POST, &id, &["transitions"]).await?.json(&body);
         self.client.send(request).await.map(drop).map_err(|error| match error.class {
             ErrorClass::Permanent => {

@@ -9,7 +9,7 @@ use super::adf::to_markdown;
 use super::fields::{labels, text_of};
 use super::history::{arrival, moved_by};
 use super::jql::Jql;
-use super::wire::{Comment, Comments, Issue, Named, StatusCategory, is_by};
+use super::wire::{Comment, Comments, Issue, Item, Named, StatusCategory, is_by};
 use super::{Jira, Schema};
 use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, restore_text, sort_out};
 use crate::http::{Method, Request};
@@ -46,8 +46,8 @@ impl Jira {
         }))
     }
 
-    /// Only Jira can judge a filter. It is not asked about a version that a search has shown, nor straight after our
-    /// own move, which may well end outside the filter.
+    /// Only Jira can judge a filter. It is not asked about a version that a search has shown, nor again after a comment,
+    /// a file or the mark, nor straight after our own move, which may well end outside the filter.
     async fn is_on_board(&self, schema: &Schema, issue: &Issue) -> Result<bool> {
         #[derive(Deserialize)]
         struct Matches {
@@ -58,13 +58,22 @@ impl Jira {
         if layout.project.is_some() && layout.project != issue.fields.project.as_ref().map(|project| project.id) {
             return Ok(false);
         }
-        if layout.is_whole_project() || just_moved || self.versions.listed.holds(&id, &issue.fields.updated) {
+        if layout.is_whole_project() || just_moved {
             return Ok(true);
         }
-        let jql = layout.narrow(&Jql::issue(issue.id));
-        let query = json!({"jql": jql.as_str(), "fields": ["id"], "reconcileIssues": [issue.id.0]});
-        let request = Request::read(Method::POST, self.client.api(&["search", "jql"]).await?).about(&id).json(&query);
-        Ok(!self.client.json::<Matches>(request).await.map_err(Error::of_the_board)?.issues.is_empty())
+        let entries = issue.changelog.iter().flat_map(|changelog| &changelog.histories);
+        let last_change = entries.filter(|it| !it.items.iter().all(Item::is_incidental)).map(|it| it.id).max();
+        if !self.versions.listed.holds(&id, &issue.fields.updated) && !schema.matched.holds(&id, &last_change) {
+            let jql = layout.narrow(&Jql::issue(issue.id));
+            let query = json!({"jql": jql.as_str(), "fields": ["id"], "reconcileIssues": [issue.id.0]});
+            let request =
+                Request::read(Method::POST, self.client.api(&["search", "jql"]).await?).about(&id).json(&query);
+            if self.client.json::<Matches>(request).await.map_err(Error::of_the_board)?.issues.is_empty() {
+                return Ok(false);
+            }
+        }
+        schema.matched.insert(id, last_change);
+        Ok(true)
     }
 
     /// All that needs neither the history nor `fill`.

@@ -7,27 +7,30 @@ use serde_json::json;
 use super::Jira;
 use super::jql::Jql;
 use super::layout::Layout;
-use super::wire::Named;
-use crate::hosted::hmac_sha256_hex;
+use super::wire::{Account, Item, Named, is_by};
+use crate::hosted::{hmac_sha256_hex, lock};
 use crate::http::{Method, Request, join};
-use crate::{Delivery, Finding, Level, Result, Verdict};
+use crate::{CardId, Delivery, Finding, Level, Result, Verdict};
 
 const EVENTS: [&str; 3] = ["jira:issue_created", "jira:issue_updated", "jira:issue_deleted"];
 
-/// Jira signs no time, so there is no replay window. A replay costs one read.
-pub(super) fn judge(secret: &SecretString, delivery: &Delivery<'_>) -> Verdict {
-    #[derive(Deserialize)]
-    struct Event {
-        issue: Option<Named>,
-    }
-    let signature = delivery.headers.get("x-hub-signature").and_then(|it| it.as_bytes().strip_prefix(b"sha256="));
-    if !signature.is_some_and(|signature| hmac_sha256_hex(secret, delivery.body, signature)) {
-        return Verdict::Unauthorized;
-    }
-    match serde_json::from_slice::<Event>(delivery.body) {
-        Ok(event) => Verdict::Hints(event.issue.iter().map(|issue| issue.id.card()).collect()),
-        Err(_) => Verdict::Poll,
-    }
+#[derive(Deserialize)]
+struct Event {
+    issue: Option<Named>,
+    user: Option<Account>,
+    changelog: Option<Changes>,
+    comment: Option<Commented>,
+}
+
+#[derive(Deserialize)]
+struct Commented {
+    author: Option<Account>,
+}
+
+#[derive(Deserialize)]
+struct Changes {
+    #[serde(default)]
+    items: Vec<Item>,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +55,35 @@ impl Registered {
 }
 
 impl Jira {
+    /// Jira signs no time, so there is no replay window. A replay costs one read.
+    pub(super) fn judge_delivery(&self, secret: &SecretString, delivery: &Delivery<'_>) -> Verdict {
+        let signature = delivery.headers.get("x-hub-signature").and_then(|it| it.as_bytes().strip_prefix(b"sha256="));
+        if !signature.is_some_and(|signature| hmac_sha256_hex(secret, delivery.body, signature)) {
+            return Verdict::Unauthorized;
+        }
+        let Ok(event) = serde_json::from_slice::<Event>(delivery.body) else { return Verdict::Poll };
+        let card = event.issue.as_ref().map(|issue| issue.id.card());
+        Verdict::Hints(card.filter(|card| !self.is_echo(card, &event)).into_iter().collect())
+    }
+
+    /// The token may be a person's own, so the account alone does not show that a change is ours.
+    fn is_echo(&self, card: &CardId, event: &Event) -> bool {
+        let items = event.changelog.as_ref().map_or(&[][..], |changes| &changes.items);
+        let is_our_move = |item: &Item| {
+            item.field_id.as_deref() == Some("status")
+                && item.from.zip(item.to).is_some_and(|step| self.echoes.holds(card, &step))
+                && self.echoes.remove(card).is_some()
+        };
+        let is_us =
+            |account: &Option<Account>| lock(&self.schema).as_ref().is_some_and(|it| is_by(account.as_ref(), &it.me));
+        match &event.comment {
+            // A comment moves no card, and a card that waits for a reply is read anyway.
+            Some(comment) if items.is_empty() => is_us(&comment.author),
+            _ if items.is_empty() => false,
+            _ => is_us(&event.user) && (items.iter().any(is_our_move) || items.iter().all(Item::is_incidental)),
+        }
+    }
+
     pub(super) fn webhook_secret(&self) -> Option<SecretString> {
         self.context.secrets.get(self.settings.webhook_secret_env.as_ref()?).ok()
     }

@@ -59,12 +59,13 @@ fn a_limit_bounds_the_cards_at_work_and_those_moved_in_also_across_a_restart() {
 #[test]
 fn a_number_in_a_heading_is_a_limit_only_on_an_obsidian_board() {
     for (head, column) in [("---\nkanban-plugin: board\n---\n\n", "Draft"), ("", "Review")] {
-        let project = project(&Model::start(), &["Draft (Writer)", "Review (1)", "Done"], &["Writer"]);
+        let model = Model::start();
+        let project = project(&model, &["Draft (Writer)", "Review (1)", "Done"], &["Writer"]);
         project.write("kanban.md", &format!("{head}{}", project.read("kanban.md")));
         project.add_card("Review", "Theirs");
         project.add_card("Draft", "Ours");
         project.run_until_idle();
-        assert_eq!(project.column_of("Ours").unwrap(), column);
+        assert_eq!((project.column_of("Ours").unwrap().as_str(), project.results_of("Ours").len()), (column, 1));
     }
 }
 

@@ -25,7 +25,8 @@ fn events(receiver: &Receiver) -> Vec<String> {
 #[test]
 fn each_arrival_in_a_review_column_is_told_once_across_restarts_and_edits() {
     let receiver = Receiver::start(&[]);
-    let project = reviewed(&Model::start(), &format!("kind = 'webhook'\nurl = '{}'", receiver.url()));
+    let model = Model::start();
+    let project = reviewed(&model, &format!("kind = 'webhook'\nurl = '{}'", receiver.url()));
     project.add_card("Draft", "Tides");
     project.run_until_idle();
     let lines = project.lines_of("Tides");
@@ -62,7 +63,8 @@ fn failures_questions_and_spent_budgets_are_told() {
 #[test]
 fn a_refused_message_is_sent_again_under_its_id() {
     let receiver = Receiver::start(&[503]);
-    let project = reviewed(&Model::start(), &format!("kind = 'webhook'\nurl = '{}'", receiver.url()));
+    let model = Model::start();
+    let project = reviewed(&model, &format!("kind = 'webhook'\nurl = '{}'", receiver.url()));
     project.add_card("Draft", "Tides");
     project.run_until_idle();
     let bodies = receiver.bodies();
@@ -72,7 +74,8 @@ fn a_refused_message_is_sent_again_under_its_id() {
 #[test]
 fn a_title_mentions_nobody_in_slack_and_its_address_reaches_no_log() {
     let receiver = Receiver::start(&[404]);
-    let mut project = reviewed(&Model::start(), "kind = 'slack'\nurl_env = 'SLACK_URL'");
+    let model = Model::start();
+    let mut project = reviewed(&model, "kind = 'slack'\nurl_env = 'SLACK_URL'");
     project.set_env("SLACK_URL", &receiver.url());
     project.add_card("Draft", "Ask <!channel> & co");
     let log = project.run_until_idle();
@@ -96,7 +99,8 @@ fn mail_reaches_a_real_server() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let addresses = "from = 'bridge@example.com'\nto = ['team@example.com']";
     let notifier = format!("kind = 'smtp'\nhost = '127.0.0.1'\nport = {port}\nsecurity = 'none'\n{addresses}");
-    let project = reviewed(&Model::start(), &notifier);
+    let model = Model::start();
+    let project = reviewed(&model, &notifier);
     assert!(project.command(&["check"]).output().unwrap().status.code() == Some(1), "no server is there yet");
 
     let python = PathBuf::from(std::env::var_os("KANBRIDGE_PEERS").expect("KANBRIDGE_PEERS")).join("smtp/bin/python");

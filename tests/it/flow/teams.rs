@@ -153,7 +153,8 @@ fn why_tells_of_a_cooldown() {
 
 #[test]
 fn check_finds_what_is_unreachable_or_endless_and_draws_the_flow() {
-    let project = project(&Model::start(), &["Draft (Team)", "Review", "Done", "Late (D)"], &["A", "B", "C", "D", "E"]);
+    let model = Model::start();
+    let project = project(&model, &["Draft (Team)", "Review", "Done", "Late (D)"], &["A", "B", "C", "D", "E"]);
     project.write("TEAMAGENTS.md", "## Team\n- A -> B\n- C -> B\n");
     let route = "{ column = 'Review', agent = 'D', next = 'Done', branches = [{ keyword = 'no\"', next = 'Draft' }] }";
     project.configure(&format!("boards.blog.routes = [{route}]"));

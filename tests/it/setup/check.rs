@@ -20,24 +20,25 @@ fn a_sound_set_up_shows_its_routes_and_is_left_as_it_was() {
 #[test]
 fn each_slip_gets_file_line_and_a_suggestion() {
     let slips = [
-        (CONFIG, "path = ", "paht = ", "path", false),
-        (CONFIG, "\"markdown\"", "\"markdwon\"", "markdown", false),
-        (CONFIG, "executor = \"demo\"", "executor = \"dmeo\"", "demo", false),
-        (CONFIG, "\"Ideas\"", "\"Idaes\"", "Ideas", false),
-        (CONFIG, "\"Done\"", "\"Dnoe\"", "Done", false),
-        (CONFIG, "\"Analyst\"", "\"Anlyst\"", "Analyst", false),
-        ("AGENTS.md", "## Editor\n", "- **Executor**: opnai\n## Editor\n", "openai", false),
-        ("AGENTS.md", "## Editor\n", "- **Modle**: large\n## Editor\n", "Model", true),
-        ("kanban.md", "(Outliner)", "(Outlnier)", "Outliner", true),
+        (CONFIG, "path = ", "paht = ", "path", "1 error, 0 warnings."),
+        (CONFIG, "\"markdown\"", "\"markdwon\"", "markdown", "1 error, 0 warnings."),
+        (CONFIG, "executor = \"demo\"", "executor = \"dmeo\"", "demo", "1 error, 0 warnings."),
+        (CONFIG, "\"Ideas\"", "\"Idaes\"", "Ideas", "1 error, 0 warnings."),
+        (CONFIG, "\"Done\"", "\"Dnoe\"", "Done", "1 error, 0 warnings."),
+        (CONFIG, "\"Analyst\"", "\"Anlyst\"", "Analyst", "1 error, 0 warnings."),
+        ("AGENTS.md", "## Editor\n", "- **Executor**: opnai\n## Editor\n", "openai", "1 error, 0 warnings."),
+        ("AGENTS.md", "## Editor\n", "- **Modle**: large\n## Editor\n", "Model", "with 1 warning."),
+        // The slip also leaves Outliner unreachable.
+        ("kanban.md", "(Outliner)", "(Outlnier)", "Outliner", "with 2 warnings."),
     ];
-    for (file, right, slip, meant, still_ready) in slips {
+    for (file, right, slip, meant, verdict) in slips {
         let project = Project::from_template("demo");
         project.append(CONFIG, &route("demo", "Ideas", "Analyst", "Done"));
         project.replace(file, right, slip);
         let place = project.place_of(file, slip.lines().next().unwrap());
         let outcome = project.outcome(&["check"]).said(&[&format!("{place}: "), &format!("did you mean `{meant}`?")]);
-        assert_eq!(outcome.ok, still_ready, "{slip}");
-        outcome.said(&[if still_ready { "with 1 warning." } else { "1 error, 0 warnings." }]);
+        assert_eq!(outcome.ok, !verdict.contains("error"), "{slip}");
+        outcome.said(&[verdict]);
     }
 }
 
@@ -67,7 +68,7 @@ fn a_card_that_may_have_had_its_turn_is_not_promised_to_start() {
 fn routes_in_a_circle_get_a_warning() {
     let project = Project::from_template("demo");
     project.append(CONFIG, &route("demo", "Review", "Editor", "Analysis"));
-    project.outcome(&["check"]).succeeded().said(&["warning", "cards keep coming back"]);
+    project.outcome(&["check"]).succeeded().said(&["warning", "keep coming back to `Review`"]);
 }
 
 #[test]
@@ -102,4 +103,12 @@ async fn fix_adds_a_missing_column_but_not_a_mistyped_one() {
     assert_eq!(fake.columns(), [&COLUMNS[..], &["Publish", "Review 2"]].concat());
     project.replace(CONFIG, "Reveiw", "Review");
     project.ok(&["check"]);
+}
+
+#[test]
+fn workspaces_below_the_roster_get_a_warning_once_an_agent_cli_would_read_it() {
+    let project = Project::from_template("demo");
+    project.append(CONFIG, "[executors.claude]\ncommand = ['./absent']\n");
+    project.replace(CONFIG, "executor = \"demo\"", "executor = \"claude\"");
+    project.outcome(&["check"]).said(&["warning", "the workspaces lie below"]);
 }

@@ -7,7 +7,7 @@ const AGENT: &str = r#"
 case $KANBRIDGE_CARD_TITLE in
     Edited) echo more >>app.txt ;;
     Untracked) touch new.txt ;;
-    Committed) git commit -q --allow-empty -m Work ;;
+    Committed) git commit -q --allow-empty -m Unpushed ;;
     Pushed) git commit -q --allow-empty -m Work; git push -q origin HEAD ;;
     Cloned) git clone -q "$PROJECT/origin.git" deep/app; git -C deep/app commit -q --allow-empty -m Work ;;
     Stashed) git clone -q "$PROJECT/origin.git" .; echo more >>app.txt; git stash -q ;;

@@ -350,6 +350,9 @@ impl State {
             if let Some(entry) = issue.history.last().filter(|_| event == "jira:issue_updated") {
                 body["changelog"] = json!({ "id": entry["id"], "items": entry["items"] });
             }
+            if event == "comment_created" {
+                body["comment"] = json!({ "author": body["user"].take() });
+            }
             let body = body.to_string();
             let signature = hook["secret"].as_str().map(|secret| format!("sha256={}", crate::kit::sign(secret, &body)));
             let headers = Vec::from_iter(signature.as_deref().map(|signature| ("x-hub-signature", signature)));
