@@ -97,7 +97,7 @@ impl Command {
         let text = match self {
             Self::Demo { dir } => {
                 let demo = Demo::create(dir).await?;
-                print(&output::demo_start(&demo))?;
+                print(output::demo_start(&demo))?;
                 logging::init(logging::Format::Plain);
                 daemon::run(demo.source(), daemon::Options { until_idle: true }).await?;
                 output::demo_end(&demo, &demo.finished_card().await?)

@@ -65,7 +65,7 @@ impl Turn<'_> {
                 let under_way = transition.state == State::Active || !self.record.outbox.writes.is_empty();
                 let same_route = route.is_some_and(|route| route.key == transition.route);
                 let same_agent = route.is_some_and(|route| route.agent == transition.agent);
-                let outdated = if under_way { !(same_route && same_agent) && !transition.is_paid_for() } else { false };
+                let outdated = under_way && !(transition.is_paid_for() || same_route && same_agent);
                 (outdated || (!under_way && route.is_some() && !same_route)).then_some("its route changed")
             }
         };

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::RwLock;
 
+type Locks = BTreeMap<(Lock, PathBuf), Weak<RwLock<()>>>;
+
 /// They outlast a reload of the config, as the tries that hold them do.
-static LOCKS: Mutex<BTreeMap<(Lock, PathBuf), Weak<RwLock<()>>>> = Mutex::new(BTreeMap::new());
+static LOCKS: Mutex<Locks> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lock {

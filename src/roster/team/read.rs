@@ -306,8 +306,5 @@ fn measure(text: &str) -> Option<(f64, String)> {
     let digits: Option<Vec<String>> = (number.trim().split(['.', '．']))
         .map(|part| part.chars().all(char::is_numeric).then(|| fold_name(part)))
         .collect();
-    Some((
-        digits?.join(".").parse().ok()?,
-        unit.chars().any(char::is_alphabetic).then(|| fold_name(unit)).unwrap_or_default(),
-    ))
+    Some((digits?.join(".").parse().ok()?, if unit.is_empty() { String::new() } else { fold_name(unit) }))
 }
