@@ -62,6 +62,26 @@ pub trait Board: Send + Sync {
         Ok(())
     }
 
+    /// Adds a person's words, which are read back as theirs and not as a note of ours. They mention nobody.
+    async fn comment(&self, _id: &CardId, _text: &str) -> Result<()> {
+        Err(Error::permanent("comments cannot be added to this board"))
+    }
+
+    /// The id of a card from [`Board::list`]. One that has none is given one.
+    async fn identify(&self, card: &Card) -> Result<CardId> {
+        Ok(card.id.clone())
+    }
+
+    /// What a person should know of, although the board works.
+    fn warning(&self) -> Option<String> {
+        None
+    }
+
+    /// How much of the vendor's rate limit is used, once a request has gone out.
+    fn rate_use(&self) -> Option<crate::http::RateUse> {
+        None
+    }
+
     /// The columns and open cards as `read` would give them, or lighter. Writes nothing.
     async fn list(&self) -> Result<Listing>;
 
@@ -84,6 +104,8 @@ pub struct Traits {
     pub with_move: WithMove,
     /// A save of an older copy can undo our writes.
     pub stale_saves: bool,
+    /// A column's id changes with its name, and every card is in a column that a poll gives.
+    pub columns_by_name: bool,
     /// Whether [`Board::mark`] does anything.
     pub marks: bool,
     /// The default for `write_deadline`: how long a write that got no answer may still land.

@@ -11,6 +11,7 @@ macro_rules! string_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(schemars::JsonSchema)]
         #[serde(transparent)]
         pub struct $name(std::sync::Arc<str>);
 
@@ -118,7 +119,7 @@ pub struct User {
     pub handles: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Priority {
     Urgent,
@@ -153,6 +154,8 @@ pub struct Attachment {
     pub name: String,
     pub source: Source,
     pub size: Option<u64>,
+    /// The author of the comment that it came with, if it came with one.
+    pub commenter: Option<User>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

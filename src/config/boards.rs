@@ -128,7 +128,8 @@ fn board(name: &str, table: &mut Table<'_>, dir: &Path, recipe: &Recipe) -> Resu
     let route_tables = table.list("routes")?;
     let (keys, columns): (BoardKeys, ColumnKeys) = (table.take()?, table.take()?);
     let mut board = BoardConfig { workspace, ..BoardConfig::new(name, table.at.clone(), table.rest()?, keys) };
-    board.file = table.text("path").filter(|_| !table.has("git_remote")).map(|path| dir.join(path));
+    board.file = (board.settings.kind() == "markdown" && !table.has("git_remote"))
+        .then(|| dir.join(table.text("path").unwrap_or(DEFAULT_FILE)));
     board.failed_column = columns.failed_column.map(|name| table.locate("failed_column", name));
     board.done_columns = columns.done_columns.map(|names| locate_each(table, "done_columns", names));
     board.review_columns = columns.review_columns.map(|names| locate_each(table, "review_columns", names));

@@ -37,6 +37,7 @@ pub struct ServerKeys {
     listen: Option<String>,
     webhooks: Option<String>,
     public_url: Option<String>,
+    dashboard_url: Option<String>,
     token_env: Option<SecretEnv>,
 }
 
@@ -201,18 +202,22 @@ fn server(table: &Table<'_>) -> Result<Server, Problem> {
             table.at(key).problem(format!(r#"`{key}` takes an IP address and a port, such as "127.0.0.1:8650""#))
         })
     };
-    let web_address = |text: String| {
+    let web_address = |key: &str, text: String| {
         url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            table.at("public_url").problem(r#"`public_url` takes a web address, such as "https://hooks.example.com""#)
+            table.at(key).problem(format!(r#"`{key}` takes a web address, such as "https://kanbridge.example.com""#))
         })
     };
     let listen = keys.listen.map(|text| address("listen", text));
     let server = Server {
         listen: listen.or_else(|| variable(LISTEN_VARIABLE).map(|text| address(LISTEN_VARIABLE, text))).transpose()?,
         webhooks: keys.webhooks.map(|text| address("webhooks", text)).transpose()?,
-        public_url: keys.public_url.map(web_address).transpose()?,
+        public_url: keys.public_url.map(|text| web_address("public_url", text)).transpose()?,
+        dashboard_url: keys.dashboard_url.map(|text| web_address("dashboard_url", text)).transpose()?,
         token_env: keys.token_env,
     };
+    if server.dashboard_url.as_ref().is_some_and(|url| url.path() != "/") {
+        return Err(table.at("dashboard_url").problem("the dashboard needs a host or port of its own; drop the path"));
+    }
     if server.webhooks == server.listen && server.listen.is_some_and(|address| address.port() != 0) {
         return Err(table.at("webhooks").problem("`webhooks` is the same as `listen`; give it a port of its own"));
     }

@@ -57,7 +57,18 @@ pub struct Server {
     pub listen: Option<SocketAddr>,
     pub webhooks: Option<SocketAddr>,
     pub public_url: Option<url::Url>,
+    /// Where people's browsers reach `listen`.
+    pub dashboard_url: Option<url::Url>,
     pub token_env: Option<SecretEnv>,
+}
+
+impl Server {
+    /// The address of a card's page.
+    pub fn card_link(&self, board: &BoardName, card: &connectors::CardId) -> Option<url::Url> {
+        let mut link = self.dashboard_url.clone()?;
+        link.path_segments_mut().ok()?.clear().extend(["boards", board.as_str(), "cards", card.as_str()]);
+        Some(link)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,7 +10,7 @@ use kanbridge_connectors::{
 
 use super::Peers;
 use crate::config::BoardName;
-use crate::engine::prompt::{AttachedText, Extras};
+use crate::engine::prompt::{AttachedText, Extras, is_allowed};
 use crate::engine::record::{BlobId, CardKey, Pending, What};
 use crate::engine::routing::is_routed;
 use crate::engine::{Ask, Batch, Reply};
@@ -54,7 +54,9 @@ pub async fn ask(board: &dyn Board, peers: &Peers, store: &dyn Store, card: &Car
             Reply::Filled(Box::new(board.fill(*read).await?), Extras::default(), BTreeMap::new())
         }
         Ask::Fill(read, Some(executor), inputs) => {
-            let (filled, extras) = prompt_material(board, *read).await?;
+            let config = peers.setup.config.boards.iter().find(|board| board.name == card.board);
+            let allow_users = &config.ok_or_else(not_configured)?.allow_users;
+            let (filled, extras) = prompt_material(board, *read, allow_users).await?;
             if peers.runners.get(&executor).is_some_and(|runner| runner.uses_workspace()) {
                 Workspace::of(&peers.setup.config, card).fetch_attachments(board, &filled).await?;
             }
@@ -69,8 +71,9 @@ pub async fn ask(board: &dyn Board, peers: &Peers, store: &dyn Store, card: &Car
 }
 
 /// The card in full, with the text of its small text uploads and the results of its blockers.
-pub async fn prompt_material(board: &dyn Board, card: Card) -> Result<(Card, Extras)> {
-    let card = board.fill(card).await?;
+pub async fn prompt_material(board: &dyn Board, card: Card, allow_users: &[String]) -> Result<(Card, Extras)> {
+    let mut card = board.fill(card).await?;
+    card.attachments.retain(|file| file.commenter.as_ref().is_none_or(|user| is_allowed(Some(user), allow_users)));
     let mut attached = Vec::new();
     for upload in card.attachments.iter().filter(|file| is_small_text(file)).take(MOST_TEXT_UPLOADS) {
         match board.download(upload, LARGEST_TEXT_UPLOAD).await {

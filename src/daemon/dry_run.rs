@@ -89,16 +89,18 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
     let Candidate { board, config, routing, route, card } = candidate;
     // A listing may be lighter than a read, but a card without an id cannot be read.
     let read = if card.id.as_str().is_empty() { None } else { board.read(&card.id).await? };
-    let (card, extras) = prompt_material(*board, read.unwrap_or_else(|| card.clone())).await?;
+    let (card, extras) = prompt_material(*board, read.unwrap_or_else(|| card.clone()), &config.allow_users).await?;
     let (dir, key) = (tempfile::tempdir()?, CardKey { board: config.name.clone(), id: card.id.clone() });
     let workspace = Workspace::scratch(dir.path(), &peers.setup.config, &key);
     let stage = Stage { peers, candidate, card: &card, extras: &extras, workspace: &workspace };
+    let mut parts = Vec::new();
     let outcome = match peers.setup.roster.team(&route.agent) {
-        Some(team) => stage.team(team).await?,
-        None => stage.turn(&route.agent, None, true).await?,
+        Some(team) => stage.team(team, &mut parts).await?,
+        None => stage.turn(&route.agent, None, true).await?.inspect(|answer| parts.push(answer.text.clone())),
     };
-    let branch = |answer: &Answer| route.branch_for(&answer.text).map(|index| &route.branches[index]);
-    let (next, next_assignee) = match outcome.as_ref().map(|answer| route.target(branch(answer))) {
+    let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
+    let branch = route.branch_for(&parts).map(|index| &route.branches[index]);
+    let (next, next_assignee) = match outcome.as_ref().map(|_| route.target(branch)) {
         Ok(target) => (Some(target.column).filter(|column| *column != route.key.column), target.assign),
         Err(_) => (routing.failed_column.clone(), None),
     };
@@ -108,7 +110,7 @@ async fn rehearse(peers: &Peers, candidate: &Candidate<'_>) -> anyhow::Result<Re
         agent: route.agent.clone(),
         next: next.map(|next| routing.column_name(&next).to_owned()),
         next_assignee,
-        fields: outcome.iter().flat_map(|answer| fields::values(&route.fields, &answer.text)).collect(),
+        fields: fields::values(&route.fields, &parts),
         outcome,
     })
 }
@@ -136,11 +138,13 @@ impl Stage<'_> {
         if runner.uses_workspace() {
             workspace.fetch_attachments(*board, card).await?;
         }
-        Ok(run_once(runner, workspace, Job::new(agent, config.name.clone(), card, prompt)).await?.0)
+        let job = Job::new(agent, config.name.clone(), card, prompt);
+        Ok(run_aside(runner, workspace, job, setup.config.retry.max_attempts).await?.0)
     }
 
-    /// One turn at a time, each seen only once it is complete, and with no wait for a cooldown.
-    async fn team(&self, team: &Team) -> anyhow::Result<Result<Answer, Failure>> {
+    /// One turn at a time, each seen only once it is complete, and with no wait for a cooldown. `parts` gets
+    /// the answers that make up the result.
+    async fn team(&self, team: &Team, parts: &mut Vec<String>) -> anyhow::Result<Result<Answer, Failure>> {
         let (mut exchange, mut streams) = (Exchange::new(team.clone()), Streams::default());
         let (mut texts, mut answers, mut now) = (BTreeMap::new(), Vec::new(), Timestamp::UNIX_EPOCH);
         let ending = loop {
@@ -165,7 +169,8 @@ impl Stage<'_> {
         if let Some(reason) = ending.failure {
             return Ok(Err(Failure::new(FailureClass::Permanent, reason)));
         }
-        let text = exchange.compose(&ending.runs, ending.runs.iter().map(|run| answers[*run].text.clone()).collect());
+        parts.extend(ending.runs.iter().map(|run| answers[*run].text.clone()));
+        let text = exchange.compose(&ending.runs, &Vec::from_iter(parts.iter().map(String::as_str)));
         let mut spent = Spent::default();
         answers.iter().for_each(|answer| spent.add(Spent::between(Usage::default(), answer.usage)));
         let last_turns = exchange.last_turns(|_| true).into_iter();
@@ -175,14 +180,37 @@ impl Stage<'_> {
     }
 }
 
-/// One try outside the queue, and what it used. Nobody is there to approve anything. Ctrl-C cancels it.
-pub async fn run_once(
+/// A run outside the queue, and what it used. An answer that is turned down is asked for again; other failures end it.
+pub async fn run_aside(
     runner: &Runner,
     workspace: &Workspace<'_>,
     job: Job,
+    attempts: u32,
+) -> anyhow::Result<(Result<Answer, Failure>, Spent)> {
+    let (mut next, mut spent) = (job.clone(), Spent::default());
+    loop {
+        let (outcome, used) = try_once(runner, workspace, next, u32::try_from(spent.runs + 1)?).await?;
+        spent.add(Spent { runs: 1, ..Spent::between(Usage::default(), used) });
+        match outcome {
+            Err(Failure { class: FailureClass::Rejected { feedback, conversation }, .. })
+                if spent.runs < attempts.into() =>
+            {
+                next = Job { prompt: format!("{}\n\n{feedback}", job.prompt), conversation, ..job.clone() };
+            }
+            outcome => return Ok((outcome.map(|answer| Answer { usage: spent.usage(), ..answer }), spent)),
+        }
+    }
+}
+
+/// Nobody is there to approve anything. Ctrl-C cancels it.
+async fn try_once(
+    runner: &Runner,
+    workspace: &Workspace<'_>,
+    job: Job,
+    attempt: u32,
 ) -> anyhow::Result<(Result<Answer, Failure>, Usage)> {
     let (key, mut signals) = (format!("kb-once-{:016x}", fastrand::u64(..)).into(), Signals::new()?);
-    let this_try = Try { key, attempt: 1, generation: 0, resend: false, handle: None };
+    let this_try = Try { key, attempt, generation: 0, resend: false, handle: None };
     let ((stop, stop_asked), (progress, mut reports)) = (watch::channel(None), mpsc::channel(64));
     let link = Link { progress, stop: stop_asked, approvals: mpsc::channel(1).1 };
     let follow = async {

@@ -119,7 +119,10 @@ impl Operations {
     }
 
     pub async fn status(&self) -> Result<Status, Error> {
-        let engine = self.visit(|engine| engine.status()).await?;
+        let mut engine = self.visit(|engine| engine.status()).await?;
+        for status in &mut engine.boards {
+            status.problems.extend(self.board(&status.name).and_then(|board| board.warning()));
+        }
         Ok(Status { running: self.running, setup_error: self.setup_problem.borrow().clone(), engine })
     }
 

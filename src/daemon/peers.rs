@@ -11,7 +11,7 @@ use super::driver::{Inbox, Message};
 use crate::config::{BoardConfig, BoardName, Config, ExecutorName};
 use crate::engine::Plan;
 use crate::executors::Runner;
-use crate::problem::Problem;
+use crate::problem::{Location, Problem};
 use crate::setup::{Setup, Source, open_board};
 
 /// Reading the files again is cheap, and sees a change in any of them, however it was made.
@@ -67,6 +67,7 @@ pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem
         }
         seen = loaded.clone();
         let Some(loaded) = loaded else { continue };
+        let loaded = loaded.and_then(|setup| refuse_an_emptied_roster(setup, &peers.setup));
         match loaded.and_then(|setup| Peers::open(keep_what_needs_a_restart(setup, &peers.setup.config), Some(&peers)))
         {
             Ok(opened) => {
@@ -81,6 +82,14 @@ pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem
             }
         }
     }
+}
+
+/// With no agent, no column would route itself, and cards would stop with no reason to show.
+fn refuse_an_emptied_roster(setup: Setup, running: &Setup) -> Result<Setup, Problem> {
+    if setup.roster.agents.is_empty() && !running.roster.agents.is_empty() {
+        return Err(Location { file: setup.config.agents, line: None }.problem("there is no agent here any more"));
+    }
+    Ok(setup)
 }
 
 fn keep_what_needs_a_restart(mut setup: Setup, running: &Config) -> Setup {

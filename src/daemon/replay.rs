@@ -7,13 +7,13 @@ use anyhow::Context;
 use kanbridge_connectors::{Card, CardId, Place};
 use serde::Serialize;
 
-use super::dry_run::run_once;
+use super::dry_run::run_aside;
 use super::operations::{Logs, Why};
 use crate::config::{BoardName, ExecutorName};
 use crate::engine::record::CardKey;
 use crate::engine::spending::Spent;
 use crate::engine::view::CardStatus;
-use crate::executors::{Job, Runner, Usage};
+use crate::executors::{Job, Runner};
 use crate::problem::suggest;
 use crate::setup::{Setup, Source};
 use crate::workspace::Workspace;
@@ -107,10 +107,9 @@ impl Replay {
         let dir = tempfile::tempdir()?;
         let workspace = Workspace::scratch(dir.path(), config, &key);
         workspace.copy_attachments(&Workspace::of(config, &key))?;
-        let (outcome, used) = run_once(runner, &workspace, job).await?;
+        let (outcome, usage) = run_aside(runner, &workspace, job, config.retry.max_attempts).await?;
         let (output, error) =
             outcome.map_or_else(|failure| (None, Some(failure.message)), |answer| (Some(answer.text), None));
-        let usage = Spent { runs: 1, ..Spent::between(Usage::default(), used) };
         Ok(Side { executor: Some(executor.to_string()), output, error, usage })
     }
 }

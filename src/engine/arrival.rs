@@ -111,7 +111,9 @@ impl Turn<'_> {
         }
         self.begin(&route, State::Active);
         if !ours && !is_allowed(card.moved_by.as_ref(), &self.board.config.allow_users) {
-            self.hold(Hold::NotAllowed(card.moved_by.as_ref().map(|user| user.name.clone())));
+            self.hold(Hold::NotAllowed(
+                card.moved_by.as_ref().map(|user| format!("{} ({})", user.name, user.handles.join(", "))),
+            ));
         }
     }
 

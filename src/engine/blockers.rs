@@ -42,6 +42,15 @@ impl Watches {
         self.0.contains_key(card)
     }
 
+    /// The cards that wait for this one, directly or through others.
+    pub fn held_up_by<'a>(&'a self, card: &'a CardId) -> BTreeSet<&'a CardId> {
+        let (mut found, mut unvisited) = (BTreeSet::new(), vec![card]);
+        while let Some(id) = unvisited.pop() {
+            unvisited.extend(self.0.get(id).into_iter().flat_map(|it| &it.waiters).filter(|it| found.insert(*it)));
+        }
+        found
+    }
+
     pub fn was_read(&mut self, card: &CardId) {
         self.0.get_mut(card).into_iter().for_each(|watch| watch.was_read = true);
     }

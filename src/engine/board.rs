@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kanbridge_connectors::{CardId, Column, Traits};
+use kanbridge_connectors::{CardId, Column, ColumnId, Traits};
 
 use super::Shared;
 use super::admission::Ticket;
@@ -93,6 +93,15 @@ impl BoardState {
 
     pub fn configure(&mut self, config: &BoardConfig, traits: &Traits, now: Timestamp) {
         (self.config, self.traits, self.configured) = (config.clone(), traits.clone(), true);
+        self.sweep_first(now);
+    }
+
+    /// Only a poll can tell.
+    pub fn may_be_renamed(&self, column: &ColumnId) -> bool {
+        self.traits.columns_by_name && self.routing.column_index(column).is_none()
+    }
+
+    pub fn sweep_first(&mut self, now: Timestamp) {
         // A sweep under way went by the old routes.
         self.polling = self.polling.map(|_| Polling::Changes);
         self.swept = false;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kanbridge_connectors::{Card, CardId, Error, ErrorClass, Place};
+use kanbridge_connectors::{Blocker, Card, CardId, Error, ErrorClass, Place};
 use sha2::{Digest, Sha256};
 
 use super::admission::Ticket;
@@ -190,7 +190,10 @@ impl Turn<'_> {
             self.load_final_answers(answers);
         } else if let Some((run, executor)) = admitted {
             match self.live.fresh.clone().filter(|(_, at)| self.now < after(*at, FRESH)) {
-                Some((card, _)) => {
+                Some((mut card, _)) => {
+                    // It has waited for its children, and so gets their results as it does a blocker's.
+                    card.blockers
+                        .extend(self.record.children.keys().map(|id| Blocker { id: id.clone(), finished: None }));
                     let inputs = self.inputs_of(&run);
                     self.ask(Asking::Fill(Some(run)), Ask::Fill(card, Some(executor), inputs));
                 }
@@ -246,6 +249,10 @@ impl Turn<'_> {
         }
         match (reply, asked) {
             (Reply::Read(_), _) if !self.board.is_usable() => self.live.hinted = true,
+            (Reply::Read(Some(card)), _) if self.board.may_be_renamed(&card.place.column) => {
+                self.live.hinted = true;
+                self.board.sweep_first(self.now);
+            }
             (Reply::Read(card), _) => {
                 self.judge(card);
                 self.drop_stored_hint();

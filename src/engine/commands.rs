@@ -170,7 +170,7 @@ impl Turn<'_> {
         if !open && self.record.outbox.writes.is_empty() {
             return Err("has nothing running or waiting");
         }
-        self.cancel("`kanbridge cancel`");
+        self.cancel("a person asked for it");
         self.give_up_move();
         Ok("is cancelled, and stays where it is")
     }

@@ -39,6 +39,7 @@ impl Engine {
 
     pub(super) fn polled(&mut self, name: &BoardName, outcome: Result<Poll, Error>) {
         let now = self.shared.now;
+        outcome.iter().for_each(|poll| self.follow_renames(name, &poll.columns));
         let Some(board) = self.boards.get_mut(name) else { return };
         let sweep = board.polling.take() == Some(Polling::Sweep);
         let poll = match outcome {

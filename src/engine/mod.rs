@@ -14,6 +14,7 @@ pub mod prompt;
 mod protocol;
 mod reasons;
 pub mod record;
+mod renames;
 mod room;
 pub mod routing;
 mod runs;

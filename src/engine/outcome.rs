@@ -43,7 +43,8 @@ impl Turn<'_> {
             self.team_answered(output.run, &text);
             self.store(output, text.into());
         } else {
-            self.finish(output, text, &[output.run], None);
+            self.finish(output, &[&text], &[output.run], None);
+            self.store(output, text.into());
         }
     }
 
@@ -52,25 +53,26 @@ impl Turn<'_> {
         self.shared.out.changes.push(Change::Blob(self.key.clone(), id, bytes));
     }
 
-    /// Ends the transition with this result, and the files that these runs left. A failure still shows them.
-    pub fn finish(&mut self, id: BlobId, result: String, runs: &[usize], failure: Option<String>) {
+    /// Ends the transition with the result that is made of these answers, and the files that these runs left. A
+    /// failure still shows them.
+    pub fn finish(&mut self, id: BlobId, answers: &[&str], runs: &[usize], failure: Option<String>) {
         self.record.last_result_number = self.record.last_result_number.saturating_add(1);
         let number = self.record.last_result_number;
         let mut writes = self.result_writes(id, number, runs);
-        match failure.map_or_else(|| self.children_in(&result), Err) {
+        let plans = answers.iter().rev().map(|answer| self.children_in(answer));
+        match failure.map_or_else(|| plans.reduce(Result::or).unwrap_or(Ok(Vec::new())), Err) {
             Ok(children) => {
                 let route = self.record.current().and_then(|transition| self.board.routing.by_key(&transition.route));
-                let fields = route.into_iter().flat_map(|route| output::fields::values(&route.fields, &result));
+                let fields = route.into_iter().flat_map(|route| output::fields::values(&route.fields, answers));
                 writes.extend(fields.map(|(name, value)| What::Field { name, value }).chain(children));
                 if let Some((route, transition)) = route.zip(self.record.current_mut()) {
-                    transition.branch = route.branch_for(&result);
+                    transition.branch = route.branch_for(answers);
                     transition.next = route.target(transition.branch.map(|index| &route.branches[index]));
                 }
                 self.conclude(State::Done, Some(number), writes, self.next_target());
             }
             Err(reason) => self.conclude_failed(reason, Some(number), writes),
         }
-        self.store(id, result.into());
     }
 
     fn result_writes(&self, text: BlobId, number: u32, with_files: &[usize]) -> Vec<What> {
@@ -120,6 +122,7 @@ impl Turn<'_> {
 
     /// Fields come after the rest, so that they can share the move's read and call. The move comes last.
     fn conclude(&mut self, state: State, result: Option<u32>, mut writes: Vec<What>, target: Option<Target>) {
+        writes.extend(self.log_link());
         writes.sort_by_key(|what| (what.is_child(), what.field().is_some()));
         let mut writes: Vec<Pending> = writes.into_iter().map(|what| self.pending(what, Purpose::Outcome)).collect();
         self.record.outbox.writes.extend(writes.iter().cloned());
@@ -132,6 +135,13 @@ impl Turn<'_> {
             self.queue_write(What::Move(target), Purpose::Outcome);
         }
         self.remember(step);
+    }
+
+    /// `None` where the card has it already.
+    fn log_link(&self) -> Option<What> {
+        let name = self.board.traits.log_link_field.clone()?;
+        let value: String = self.shared.setup.config.server.card_link(&self.key.board, &self.key.id)?.into();
+        (self.record.current()?.fields.get(&name) != Some(&digest(&value))).then_some(What::Field { name, value })
     }
 
     /// The runs of a team that are under way finish, since they are paid for.
@@ -196,7 +206,7 @@ impl Turn<'_> {
 /// The question in an answer that starts with `BLOCKED:`, however the model has dressed that word.
 pub fn question_in(answer: &str) -> Option<String> {
     let is_dressing = |c: char| c.is_whitespace() || matches!(c, '*' | '_' | '#' | '`' | '>');
-    let rest = answer.trim_start_matches(is_dressing).strip_prefix("BLOCKED")?;
+    let rest = output::without_thoughts(answer).trim_start_matches(is_dressing).strip_prefix("BLOCKED")?;
     let question = rest.trim_start_matches(is_dressing).strip_prefix([':', '：'])?;
     let question = question.trim_start_matches(['*', '_']).trim();
     Some(question[..question.floor_char_boundary(LONGEST_QUESTION)].to_owned())

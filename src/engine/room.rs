@@ -123,9 +123,15 @@ impl Turn<'_> {
         // A card may always go back, or two full columns would wait for each other.
         let onward =
             |to: &&ColumnId| transition.state == State::Done && routing.column_index(to) > routing.column_index(here);
+        // And so would a card and one that it blocks there.
+        let frees = |to: &&ColumnId| {
+            self.board.watches.held_up_by(&self.key.id).iter().any(|card| self.board.rooms.column_of(card) == Some(to))
+        };
         let sent = outbox.sent.as_ref().is_some_and(|sent| sent.moved.is_some());
         let work = works.then(|| (Claim::Work(here.clone()), transition.is_paid_for()));
-        work.into_iter().chain(target.filter(onward).map(|to| (Claim::Enter(to.clone()), sent))).collect()
+        work.into_iter()
+            .chain(target.filter(|to| onward(to) && !frees(to)).map(|to| (Claim::Enter(to.clone()), sent)))
+            .collect()
     }
 
     pub fn awaits_room(&self) -> bool {

@@ -47,11 +47,17 @@ const NOT_COLUMNS: &[&str] = &[
     "notizen",
     "notas",
 ];
-const FAILED_COLUMNS: &[&str] = &["Failed", "失败", "失敗"];
+pub const FAILED_COLUMNS: &[&str] = &["Failed", "失败", "失敗"];
 const DONE_COLUMNS: &[&str] =
     &["Done", "Complete", "Completed", "Finished", "Closed", "Published", "完成", "已完成", "已发布"];
-/// Parts of a folded name.
-const REVIEW_WORDS: &[&str] = &["review", "审核", "审阅", "评审", "審核", "審閱"];
+const REVIEW_WORDS: &[&str] = &["review", "reviews", "reviewing"];
+const CHINESE_REVIEW_WORDS: &[&str] = &["审核", "审阅", "评审", "審核", "審閱"];
+
+/// Not "Preview", and not a column for what has been reviewed.
+fn is_for_review(name: &str) -> bool {
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| REVIEW_WORDS.contains(&&*word.to_lowercase()))
+        || CHINESE_REVIEW_WORDS.iter().any(|word| name.contains(word) && !name.contains('已'))
+}
 
 /// Tells routes apart. Changing a route's agent or next column leaves it the same route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,14 +113,14 @@ impl Route {
         Self { key, assignee: None, agent, next, next_assignee: None, template: None, fields, branches, children }
     }
 
-    /// The first branch that fits a result.
-    pub fn branch_for(&self, result: &str) -> Option<usize> {
-        let json = std::cell::LazyCell::new(|| output::json_in(result).unwrap_or_default());
+    /// The first branch that fits a result: a lone agent's answer, or any of those in a team's.
+    pub fn branch_for(&self, answers: &[&str]) -> Option<usize> {
+        let json =
+            std::cell::LazyCell::new(|| Vec::from_iter(answers.iter().flat_map(|answer| output::json_in(answer))));
         self.branches.iter().position(|branch| match &branch.when {
-            Condition::Keyword(keyword) => says(result, keyword),
-            Condition::Field { key, equals } => {
-                output::fields::text_at(&json, key).is_some_and(|it| it.trim().to_lowercase() == equals.to_lowercase())
-            }
+            Condition::Keyword(keyword) => answers.iter().any(|answer| says(answer, keyword)),
+            Condition::Field { key, equals } => (json.iter().filter_map(|json| output::fields::text_at(json, key)))
+                .any(|found| found.trim().to_lowercase() == equals.to_lowercase()),
         })
     }
 
@@ -186,7 +192,7 @@ impl Routing {
         let review = named(&board.review_columns).unwrap_or_else(|| {
             ids(&|column| {
                 self.route(&Place { column: column.id.clone(), assignees: Vec::new() }).is_none()
-                    && REVIEW_WORDS.iter().any(|word| fold_name(&column.name).contains(word))
+                    && is_for_review(&column.name)
             })
         });
         let own_limits = self.columns.iter().filter_map(|column| Some((column.id.clone(), column.limit?)));

@@ -111,15 +111,18 @@ impl Turn<'_> {
     }
 
     pub fn finish_team(&mut self, mut texts: Texts) {
-        let answers = self.final_answers().and_then(|ids| ids.iter().map(|id| texts.remove(id)).collect());
+        let answers: Option<Vec<String>> =
+            self.final_answers().and_then(|ids| ids.iter().map(|id| texts.remove(id)).collect());
         let Some((transition, answers)) = self.record.active().zip(answers) else { return };
         let Some((exchange, ending)) = transition.exchange.as_deref().and_then(|it| Some((it, it.ending.clone()?)))
         else {
             return;
         };
+        let answers: Vec<&str> = answers.iter().map(String::as_str).collect();
         let id = BlobId { transition: transition.number, run: 0, part: Part::TeamResult };
-        let (result, last_turns) = (exchange.compose(&ending.runs, answers), exchange.last_turns(|_| true));
-        self.finish(id, result, &last_turns, ending.failure);
+        let (result, last_turns) = (exchange.compose(&ending.runs, &answers), exchange.last_turns(|_| true));
+        self.finish(id, &answers, &last_turns, ending.failure);
+        self.store(id, result.into());
     }
 
     pub fn team_deadline(&self) -> Option<Timestamp> {

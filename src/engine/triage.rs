@@ -70,7 +70,8 @@ pub fn instruction(routing: &Routing, route: &Route, most: usize) -> Option<Stri
     (!columns.is_empty()).then(|| {
         format!(
             "Answer with a plan of at most {most} cards, as JSON alone: {FORM}. `after` lists the ids of the cards that \
-             must finish first. `column` is one of: {}.",
+             must finish first. Whoever takes a card sees only that card and the results of those, so put all that \
+             they need in its body. `column` is one of: {}.",
             columns.join(", "),
         )
     })

@@ -27,10 +27,12 @@ pub struct Status {
 pub struct BoardStatus {
     pub name: BoardName,
     pub kind: String,
+    /// Their headings.
+    pub columns: Vec<String>,
     pub last_polled: Option<Timestamp>,
     /// Why the board is out of use.
     pub error: Option<String>,
-    /// Routes that match nothing on it.
+    /// Routes that match nothing on it, and whatever else is amiss while it works.
     pub problems: Vec<String>,
 }
 
@@ -157,7 +159,7 @@ impl From<&Transition> for TransitionView {
             State::Active => (CardState::Queued, String::new()),
             State::Done => (CardState::Done, format!("{agent} finished")),
             State::Failed(reason) => (CardState::Failed, format!("{agent} failed: {reason}")),
-            State::Cancelled(reason) => (CardState::Cancelled, format!("cancelled: {reason}")),
+            State::Cancelled(reason) => (CardState::Cancelled, reason.clone()),
             State::Held(hold) => (CardState::Held, hold.reason()),
             State::Skipped => (CardState::Skipped, "it was there before its route, and `existing = \"skip\"`".into()),
         };
@@ -189,6 +191,7 @@ impl Engine {
         let board = |(name, board): (&BoardName, &BoardState)| BoardStatus {
             name: name.clone(),
             kind: board.config.settings.kind().to_owned(),
+            columns: board.routing.columns.iter().map(|column| column.heading.clone()).collect(),
             last_polled: board.last_polled,
             error: board.trouble.clone(),
             problems: board.routing.problems.iter().map(ToString::to_string).collect(),

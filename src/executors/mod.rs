@@ -63,8 +63,23 @@ impl Settings {
         ]
     }
 
-    pub fn is_agent_cli(&self) -> bool {
-        matches!(self, Self::HermesCli(_) | Self::Claude(_) | Self::Codex(_) | Self::Kimi(_))
+    /// Any command but the demo's own may be one.
+    pub fn may_be_agent_cli(&self) -> bool {
+        match self {
+            Self::Command(settings) => !settings.is_demo(),
+            other => matches!(other, Self::HermesCli(_) | Self::Claude(_) | Self::Codex(_) | Self::Kimi(_)),
+        }
+    }
+
+    /// Whether its runs can have tokens, and a cost.
+    pub fn reports(&self) -> (bool, bool) {
+        match self {
+            Self::Command(_) | Self::HermesKanban(_) | Self::HermesCli(_) | Self::Kimi(_) => (false, false),
+            Self::Claude(_) => (true, true),
+            Self::Codex(settings) => (true, settings.price.is_some()),
+            Self::Openai(settings) => (true, settings.price.is_some()),
+            Self::Hermes(settings) => (true, settings.price.is_some()),
+        }
     }
 
     /// The secrets that this executor uses, named or by default.

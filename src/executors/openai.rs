@@ -26,7 +26,7 @@ pub struct Settings {
     api_key_env: Option<SecretEnv>,
     /// For agents that name none.
     model: Option<String>,
-    price: Option<Price>,
+    pub(in crate::executors) price: Option<Price>,
     stream: Option<bool>,
     /// More fields for the request, such as `temperature`.
     #[serde(default)]

@@ -158,6 +158,15 @@ async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
         Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
         Err(failure) => report.findings.push(error(failure)),
     }
+    if board.traits().log_link_field.is_some() && setup.config.server.dashboard_url.is_none() {
+        report
+            .findings
+            .push(warning("`log_link_field` stays empty until `server.dashboard_url` says where the dashboard is"));
+    }
+    let names = config.allow_users.iter().filter(|user| user.contains(char::is_whitespace));
+    report.findings.extend(names.map(|name| {
+        warning(format!("`allow_users` takes ids, user names or email addresses, so `{name}` matches nobody"))
+    }));
     report.findings.extend(workspace::check(setup, config).await);
     report
 }
@@ -250,12 +259,28 @@ async fn executors(setup: &Setup, report: &mut Report) {
     }
     // One default executor mends them all.
     report.findings.extend(blocking.or(harmless));
+    report.findings.extend(agents_of.keys().filter_map(|name| uncounted(setup, name)));
     let runners = Runner::all(&setup.config);
     let checks = runners.iter().filter_map(|(name, runner)| {
         let agents = agents_of.get(name)?;
         Some(async move { ExecutorReport { name: name.clone(), findings: runner.check(agents).await } })
     });
     report.executors = join_all(checks).await;
+}
+
+/// A budget that would never hold a card of this executor's.
+fn uncounted(Setup { config, .. }: &Setup, name: &ExecutorName) -> Option<Finding> {
+    let budgets = [config.budgets.run(), config.budgets.card(), config.budgets.day()];
+    let (in_tokens, in_usd) = (budgets.iter().any(|it| it.tokens.is_some()), budgets.iter().any(|it| it.usd.is_some()));
+    match config.executors.get(name)?.settings.reports() {
+        (false, _) if in_tokens || in_usd => {
+            Some(warning(format!("executor {name} reports no usage, so no budget counts its runs")))
+        }
+        (_, false) if in_usd => {
+            Some(warning(format!("executor {name} needs a `price` for a budget in dollars to count its runs")))
+        }
+        _ => None,
+    }
 }
 
 fn error(message: impl ToString) -> Finding {

@@ -32,11 +32,17 @@ fn table(board: &Discovery) -> String {
         "# A column headed like `Draft (DraftWriter)` needs no route. For any other, switch its route on,".into(),
     );
     lines.push("# and name an agent from the roster.".into());
-    for (column, next) in board.columns.iter().zip(board.columns.iter().skip(1)) {
+    for (column, next) in
+        board.columns.iter().zip(board.columns.iter().skip(1)).filter(|(_, next)| takes_finished_cards(next))
+    {
         let (column, next) = (quoted(&column.heading), quoted(&next.heading));
         lines.push(format!("\n# [[boards.{name}.routes]]\n# column = {column}\n# agent = \"\"\n# next = {next}"));
     }
     lines.join("\n") + "\n"
+}
+
+fn takes_finished_cards(column: &kanbridge_connectors::Column) -> bool {
+    !crate::engine::routing::FAILED_COLUMNS.iter().any(|name| column.is_called(name))
 }
 
 /// The title as a board's name, in quotes unless TOML can do without.

@@ -16,12 +16,7 @@ pub struct Candidate<'a> {
 
 /// What could be meant as the answer, the likeliest first. Never a part of a value that is broken or cut short.
 pub fn candidates(answer: &str) -> Result<Vec<Candidate<'_>>, String> {
-    let answer = answer.trim_start_matches('\u{feff}');
-    let answer = answer
-        .trim_start()
-        .strip_prefix("<think>")
-        .and_then(|rest| rest.split_once("</think>"))
-        .map_or(answer, |(_, rest)| rest);
+    let answer = without_thoughts(answer);
     if let Ok(whole) = parse(answer) {
         return Ok(vec![whole]);
     }
@@ -102,4 +97,11 @@ fn extent(text: &str) -> usize {
         }
     }
     text.len()
+}
+
+/// Less what a reasoning model puts first.
+pub fn without_thoughts(answer: &str) -> &str {
+    let answer = answer.trim_start_matches('\u{feff}');
+    let thoughts = answer.trim_start().strip_prefix("<think>");
+    thoughts.and_then(|rest| rest.split_once("</think>")).map_or(answer, |(_, rest)| rest)
 }

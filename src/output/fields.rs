@@ -7,10 +7,13 @@ use serde_json::Value;
 /// From a key of the answer, or a JSON Pointer into it, to the name of a card's field.
 pub type Mapping = BTreeMap<String, String>;
 
-/// Each field's name and new text. What the answer leaves out, or gives as null, leaves its field alone.
-pub fn values(mapping: &Mapping, answer: &str) -> Vec<(String, String)> {
-    let json = (!mapping.is_empty()).then(|| serde_json::from_str::<Value>(answer).ok()).flatten().unwrap_or_default();
-    mapping.iter().filter_map(|(key, field)| Some((field.clone(), text_at(&json, key)?))).collect()
+/// Each field's name and new text, from the last answer that has one. What all leave out, or give as null, leaves its
+/// field alone.
+pub fn values(mapping: &Mapping, answers: &[&str]) -> Vec<(String, String)> {
+    let answers = answers.iter().rev().filter(|_| !mapping.is_empty());
+    let json: Vec<Value> = answers.flat_map(|answer| super::json_in(answer)).collect();
+    let value = |key| json.iter().find_map(|json| text_at(json, key));
+    mapping.iter().filter_map(|(key, field)| Some((field.clone(), value(key)?))).collect()
 }
 
 /// What is under a key or a JSON Pointer, as text.

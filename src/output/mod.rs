@@ -9,6 +9,8 @@ use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use extract::without_thoughts;
+
 use crate::config::read_text;
 use crate::problem::{Located, Location, Problem};
 

@@ -42,7 +42,7 @@ pub async fn check(setup: &Setup, board: &BoardConfig) -> Vec<Finding> {
 /// A warning where agent CLIs would find the roster above their working folder, and take it for their instructions.
 pub fn stray_roster(setup @ Setup { config, roster }: &Setup) -> Option<String> {
     let mut used = roster.with_prompts().filter_map(|agent| config.executors.get(&setup.executor_of(agent).ok()?));
-    used.find(|executor| executor.settings.is_agent_cli())?;
+    used.find(|executor| executor.settings.may_be_agent_cli())?;
     let is_read = config.agents.ends_with("AGENTS.md") || config.agents.ends_with("CLAUDE.md");
     let above = plain(config.agents.parent().filter(|_| is_read)?);
     let chosen = config.workspaces.dir.is_some() || std::env::home_dir().is_some_and(|home| plain(&home) == above);

@@ -1,7 +1,7 @@
 //! Tells what people put on a card from what we did.
 
 use super::{Stamp, StampKind, restore_text};
-use crate::{Attachment, Board, Card, Comment, EarlierResult, ErrorClass, Result, Source, User};
+use crate::{Attachment, Board, Card, Comment, EarlierResult, ErrorClass, Output, Result, Source, User};
 
 /// The most that is read back of a result that was attached.
 const RESULT_LIMIT: u64 = 16 << 20;
@@ -81,6 +81,14 @@ pub async fn sort_out(
     excerpts.into_iter().for_each(|(_, result)| add(card, result));
     card.results.sort_by_key(|result| result.number);
     Ok(())
+}
+
+/// Where a field is the only output, its text is the latest result. It bears no stamp, so it goes by the field's name.
+pub fn add_result_in_field(card: &mut Card, outputs: &[Output]) {
+    let [Output::Field(name)] = outputs else { return };
+    let is_excerpt = |text: &str| text.rsplit('`').nth(1).and_then(Stamp::from_file_name).is_some();
+    let text = card.fields.get(name).filter(|text| !text.trim().is_empty() && !is_excerpt(text));
+    card.results.extend(text.map(|text| EarlierResult { agent: name.clone(), number: None, text: text.clone() }));
 }
 
 /// Notes that the stamp's number is in use.

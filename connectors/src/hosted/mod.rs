@@ -27,7 +27,7 @@ mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use contents::{Origin, PostedComment, PostedFile, sort_out};
+pub use contents::{Origin, PostedComment, PostedFile, add_result_in_field, sort_out};
 pub use cursor::{read_cursor, write_cursor};
 pub use findings::{column_findings, did_you_mean, missing_columns};
 pub use recent::Recent;

@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::limiter::{LONGEST_PAUSE, SHORT_WAIT};
 use super::request::{Purpose, TRANSFER_TIMEOUT};
-use super::{Answer, Credential, Lane, Limiter, Rate, Request, Vendor, client_builder};
+use super::{Answer, Credential, Lane, Limiter, Rate, RateUse, Request, Vendor, client_builder};
 use crate::hosted::{Recent, cut_utf16, lock};
 use crate::{CardId, Error, ErrorClass, Result};
 
@@ -81,6 +81,10 @@ impl<V: Vendor> Http<V> {
 
     pub fn vendor(&self) -> &V {
         &self.vendor
+    }
+
+    pub fn rate_use(&self) -> Option<RateUse> {
+        lock(&self.limiter).as_ref().map(|(_, limiter)| limiter.rate_use())
     }
 
     /// Gives an answer that is a success or was tolerated.

@@ -1,6 +1,6 @@
 //! One queue per token, for all of the process's traffic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -43,6 +43,23 @@ struct State {
     bucket: Bucket,
     paused_until: Instant,
     turns_given: u64,
+    /// When each request of the last window went.
+    sent: VecDeque<Instant>,
+}
+
+impl State {
+    fn forget_old_requests(&mut self) {
+        while self.sent.pop_front_if(|at| at.elapsed() > self.rate.window).is_some() {}
+    }
+}
+
+/// What one token, and so every board that shares it, has used of its limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateUse {
+    /// Within the last `window`.
+    pub used: usize,
+    pub limit: u32,
+    pub window: Duration,
 }
 
 type Bucket = RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>;
@@ -63,7 +80,7 @@ static SHARED: Mutex<BTreeMap<String, Arc<Limiter>>> = Mutex::new(BTreeMap::new(
 impl Limiter {
     pub fn new(rate: Rate) -> Self {
         let bucket = Bucket::direct_with_clock(rate.quota(), TokioClock);
-        let state = State { rate, bucket, paused_until: Instant::now(), turns_given: 0 };
+        let state = State { rate, bucket, paused_until: Instant::now(), turns_given: 0, sent: VecDeque::new() };
         Self { lanes: Default::default(), state: Mutex::new(state) }
     }
 
@@ -97,6 +114,8 @@ impl Limiter {
                     match state.bucket.check() {
                         Ok(()) => {
                             state.turns_given += 1;
+                            state.forget_old_requests();
+                            state.sent.push_back(Instant::now());
                             return Ok(());
                         }
                         Err(not_yet) => not_yet.wait_time_from(TokioClock.now()),
@@ -105,6 +124,12 @@ impl Limiter {
             };
             sleep(wait.min(SHORT_WAIT)).await;
         }
+    }
+
+    pub fn rate_use(&self) -> RateUse {
+        let mut state = lock(&self.state);
+        state.forget_old_requests();
+        RateUse { used: state.sent.len(), limit: state.rate.requests, window: state.rate.window }
     }
 
     pub fn pause(&self, time: Duration) {

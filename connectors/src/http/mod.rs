@@ -35,7 +35,7 @@ mod vendor;
 
 pub use answer::Answer;
 pub use client::{Http, Options};
-pub use limiter::{Lane, Limiter};
+pub use limiter::{Lane, Limiter, RateUse};
 pub use rate::Rate;
 pub use request::{Request, Upload, join};
 pub use reqwest::{Method, StatusCode};

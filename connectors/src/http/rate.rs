@@ -12,8 +12,8 @@ use serde::Deserialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Rate {
-    requests: u32,
-    window: Duration,
+    pub(super) requests: u32,
+    pub(super) window: Duration,
 }
 
 const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);

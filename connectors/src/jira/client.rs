@@ -27,7 +27,7 @@ const REFUSED: &str = "Jira did not accept the email and token";
 const SCOPES: &str = "read:jira-work, write:jira-work and read:jira-user, and for a board also \
     read:board-scope:jira-software, read:board-scope.admin:jira-software, read:project:jira and read:issue-details:jira";
 
-struct Atlassian {
+pub(super) struct Atlassian {
     secrets: Arc<dyn Secrets>,
     email: Option<String>,
     token_env: SecretEnv,
@@ -98,7 +98,7 @@ impl Vendor for Atlassian {
 }
 
 pub(super) struct Client {
-    http: Http<Atlassian>,
+    pub http: Http<Atlassian>,
     pasted: Url,
     /// The site, or for a scoped token the gateway.
     base: Mutex<Option<Url>>,

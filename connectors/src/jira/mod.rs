@@ -204,6 +204,7 @@ impl Board for Jira {
             log_link_field: self.settings.log_link_field.clone(),
             with_move: WithMove::Nothing,
             stale_saves: false,
+            columns_by_name: false,
             marks: self.marks(),
             write_deadline: Duration::from_secs(60),
             settle: Duration::from_secs(2),
@@ -248,6 +249,14 @@ impl Board for Jira {
 
     async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
         if self.marks() { self.set_mark(id, working).await } else { Ok(()) }
+    }
+
+    async fn comment(&self, id: &CardId, text: &str) -> Result<()> {
+        self.post_comment(id, &adf::Node::plain(&crate::hosted::Stamp::defuse(text))).await
+    }
+
+    fn rate_use(&self) -> Option<crate::http::RateUse> {
+        self.client.http.rate_use()
     }
 
     async fn list(&self) -> Result<Listing> {

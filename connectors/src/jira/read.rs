@@ -131,6 +131,7 @@ impl Jira {
                 name: file.filename.clone(),
                 source: Source::Upload(file.id.to_string()),
                 size: file.size,
+                commenter: None,
             },
         });
 

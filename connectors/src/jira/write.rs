@@ -129,13 +129,15 @@ impl Jira {
     async fn send_doc(&self, id: &CardId, spot: Spot<'_>, doc: &Node, token: &Token) -> Result<()> {
         match spot {
             Spot::Field(field) => self.set_field(id, field, json!(doc), token).await,
-            Spot::Comment => {
-                // Without this a service project shows the comment to the customer. Other projects ignore it.
-                let internal = json!({"key": "sd.public.comment", "value": {"internal": true}});
-                let request = self.client.change(Method::POST, id, &["comment"]).await?;
-                self.client.send(request.json(&json!({"body": doc, "properties": [internal]}))).await.map(drop)
-            }
+            Spot::Comment => self.post_comment(id, doc).await,
         }
+    }
+
+    pub(super) async fn post_comment(&self, id: &CardId, doc: &Node) -> Result<()> {
+        // Without this a service project shows the comment to the customer. Other projects ignore it.
+        let internal = json!({"key": "sd.public.comment", "value": {"internal": true}});
+        let request = self.client.change(Method::POST, id, &["comment"]).await?;
+        self.client.send(request.json(&json!({"body": doc, "properties": [internal]}))).await.map(drop)
     }
 
     async fn set_field(&self, id: &CardId, field: &Field, value: Value, token: &Token) -> Result<()> {

@@ -94,7 +94,7 @@ impl Vendor for Api {
 }
 
 pub struct Client {
-    http: Http<Api>,
+    pub http: Http<Api>,
     api_url: Option<Url>,
 }
 

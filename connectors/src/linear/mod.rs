@@ -150,6 +150,7 @@ impl Board for Linear {
             log_link_field: None,
             with_move: WithMove::Nothing,
             stale_saves: false,
+            columns_by_name: false,
             marks: self.marks,
             write_deadline: Duration::from_secs(30),
             settle: Duration::from_secs(2),
@@ -200,6 +201,14 @@ impl Board for Linear {
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         self.create_issue(card).await
+    }
+
+    async fn comment(&self, id: &CardId, text: &str) -> Result<()> {
+        self.post_words(id, text).await
+    }
+
+    fn rate_use(&self) -> Option<crate::http::RateUse> {
+        self.client.http.rate_use()
     }
 
     async fn list(&self) -> Result<Listing> {

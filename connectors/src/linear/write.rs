@@ -98,6 +98,11 @@ impl Linear {
         Ok(())
     }
 
+    pub(super) async fn post_words(&self, id: &CardId, text: &str) -> Result<()> {
+        let input = json!({ "issueId": id, "body": inert(&Stamp::defuse(text)), "doNotSubscribeToIssue": true });
+        self.client.change(Call::new(queries::COMMENT, json!({ "input": input })).about(id)).await
+    }
+
     pub(super) async fn find_post(&self, id: &CardId, write: &Write) -> Result<Landed> {
         let (post, present) = (Post::of(write)?, self.present(id, &write.token).await?);
         let whole = (present.file || post.file.is_none()) && (present.comment || post.comment.is_none());

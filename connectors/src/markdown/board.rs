@@ -134,6 +134,7 @@ impl Board for MarkdownBoard {
             log_link_field: None,
             with_move: WithMove::Everything,
             stale_saves: true,
+            columns_by_name: true,
             marks: false,
             write_deadline: Duration::ZERO,
             settle: Duration::ZERO,
@@ -212,6 +213,22 @@ impl Board for MarkdownBoard {
         self.keeper.ask(Task::Create(card.clone())).await.map(|_| identity::of_token(&card.token))
     }
 
+    async fn comment(&self, id: &CardId, text: &str) -> Result<()> {
+        self.keeper.ask(Task::Comment(id.clone(), text.to_owned())).await.map(drop)
+    }
+
+    async fn identify(&self, card: &Card) -> Result<CardId> {
+        if !card.id.as_str().is_empty() {
+            return Ok(card.id.clone());
+        }
+        let id = super::identity::unused_id(&*self.glance().await?.document);
+        self.keeper.ask(Task::Identify(Box::new(card.clone()), id.clone())).await.map(|_| id)
+    }
+
+    fn warning(&self) -> Option<String> {
+        lock(&self.keeper.news).warning.clone()
+    }
+
     async fn list(&self) -> Result<Listing> {
         let view = self.look().await?;
         let cards = view.document.cards().map(|(spot, _)| card(&view, spot)).collect();
@@ -223,6 +240,7 @@ impl Board for MarkdownBoard {
             Ok(view) => hosted::column_findings(needs, &view.document.columns(), "column", "Add a heading for it."),
             Err(error) => vec![error.into()],
         };
+        findings.extend(self.warning().map(|warning| Finding::new(Level::Warning, warning)));
         let unset = self.webhook_secret.as_ref().and_then(|name| self.secrets.get(name).err());
         findings.extend(unset.map(|error| Finding::new(Level::Error, error.to_string())));
         findings

@@ -51,15 +51,19 @@ pub fn reconcile(document: &mut Document, before: &Document, known: &Known) -> V
 
 /// Gives a card a new id.
 pub fn name(document: &mut Document, spot: Spot) -> CardId {
+    let id = unused_id(document);
+    document.replace(spot, document.entry(spot).with_id(&id));
+    id
+}
+
+pub fn unused_id(document: &Document) -> CardId {
     let letter = || char::from(ID_LETTERS[fastrand::usize(..ID_LETTERS.len())]);
-    let id = loop {
+    loop {
         let id = CardId::from(std::iter::repeat_with(letter).take(ID_LENGTH).collect::<String>());
         if document.spot(&id).is_none() && !document.is_archived(&id) {
             break id;
         }
-    };
-    document.replace(spot, document.entry(spot).with_id(&id));
-    id
+    }
 }
 
 /// The id of a card that we add. It is longer than others, since it cannot be drawn again if it is taken.

@@ -14,9 +14,9 @@ use super::git::{Home, Want};
 use super::identity::{self, Known};
 use super::results::Results;
 use super::source::{Source, Version};
-use super::{create, edit, late};
+use super::{create, edit, late, person};
 use crate::hosted::lock;
-use crate::{CardId, Error, NewCard, Place, Result, Write};
+use crate::{Card, CardId, Error, NewCard, Place, Result, Write};
 
 /// How often a write gives way to other saves before it fails as passing.
 const TRIES: usize = 20;
@@ -34,6 +34,15 @@ pub enum Task {
     Name(HashSet<Place>),
     Write(CardId, Vec<Write>),
     Create(NewCard),
+    /// Gives this id to a card that was listed without one.
+    Identify(Box<Card>, CardId),
+    Comment(CardId, String),
+}
+
+impl Task {
+    fn edits(&self) -> bool {
+        !matches!(self, Self::Look | Self::Glance | Self::Begin | Self::Poll(_))
+    }
 }
 
 /// The board after a task.
@@ -50,6 +59,7 @@ pub struct News {
     pub saved: bool,
     pub changed: HashSet<CardId>,
     pub restored: HashSet<CardId>,
+    pub warning: Option<String>,
     /// The board, for as long as its file has this stamp.
     current: Option<(Stamp, View)>,
 }
@@ -68,8 +78,17 @@ impl Keeper {
         let news = Arc::<Mutex<News>>::default();
         let mut source = Source::default();
         source.in_clone = in_clone;
-        let state =
-            State { home, source, news: news.clone(), wake, last: None, results: Arc::default(), polled: false };
+        let state = State {
+            home,
+            source,
+            news: news.clone(),
+            wake,
+            last: None,
+            results: Arc::default(),
+            polled: false,
+            branch: Vec::new(),
+            left_behind: Known::default(),
+        };
         std::thread::spawn(move || state.serve(&queue));
         Self { jobs, news }
     }
@@ -95,6 +114,9 @@ struct State {
     last: Option<Version>,
     results: Arc<Results>,
     polled: bool,
+    branch: Vec<u8>,
+    /// The cards that went with a switch of branch. Another switch may bring one back as it was before it had an id.
+    left_behind: Known,
 }
 
 /// What one try at a batch has done to the document.
@@ -147,15 +169,19 @@ impl State {
             self.results = Arc::new(Results::beside(&self.source.path));
         }
 
+        let branch = self.home.branch(saved);
+        let (switched, mut left) = (branch != self.branch, Vec::new());
         let (mut effects, mut outcomes) = (Effects::default(), vec![Ok(()); tasks.len()]);
-        if saved && mending
-            || tasks.iter().any(|task| matches!(task, Task::Name(_) | Task::Write(..) | Task::Create(_)))
-        {
+        if saved && mending || tasks.iter().any(Task::edits) {
             let mut document = Document::clone(&version.document);
             if let Some(known) = poll.filter(|_| !self.polled) {
                 effects.restored = identity::reconcile(&mut document, &Document::default(), known);
             } else if saved && mending {
-                effects.restored = identity::reconcile(&mut document, &before, &Known::default());
+                let known = if switched { &self.left_behind } else { &Known::default() };
+                effects.restored = identity::reconcile(&mut document, &before, known);
+                let named =
+                    before.cards().filter(|_| switched).filter_map(|(_, it)| Some((it.id.clone()?, it.title())));
+                left.extend(named);
                 effects.changed = identity::changed(&before, &document);
             }
             outcomes = tasks.iter().map(|task| self.perform(task, &mut document, &mut effects)).collect();
@@ -167,10 +193,14 @@ impl State {
             version = stored;
         }
 
+        self.branch = branch;
+        self.left_behind.cards.extend(left);
+        self.left_behind.cards.retain(|(id, _)| version.document.spot(id).is_none());
         let view = View { document: version.document.clone(), results: self.results.clone() };
         let mut news = lock(&self.news);
         news.current = version.saved.settled.then_some((version.saved.stamp, view));
         (self.last, self.polled) = (Some(version), mending);
+        news.warning = self.home.warning();
         news.saved = (news.saved || saved) && poll.is_none();
         news.changed.extend(effects.changed.into_iter().chain(effects.restored.iter().cloned()));
         news.restored.extend(effects.restored);
@@ -191,6 +221,8 @@ impl State {
                     effects.changed.push(identity::name(document, spot));
                 }
             }
+            Task::Identify(card, id) => effects.told.push(person::identify(document, card, id)?),
+            Task::Comment(id, text) => effects.told.push(person::comment(document, id, text)?),
             Task::Write(id, writes) => {
                 let summary = edit::summary(document, id, writes)?;
                 // Files first, so that no link ever leads nowhere.

@@ -23,6 +23,7 @@ mod link;
 mod nested;
 mod parse;
 mod partial;
+mod person;
 mod results;
 mod source;
 mod syntax;

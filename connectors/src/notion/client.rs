@@ -50,7 +50,7 @@ impl Capability {
     }
 }
 
-struct Api {
+pub(super) struct Api {
     secrets: Arc<dyn Secrets>,
     token_env: SecretEnv,
 }
@@ -123,7 +123,7 @@ impl From<&Id> for CardId {
 }
 
 pub(super) struct Client {
-    http: Http<Api>,
+    pub http: Http<Api>,
     users: Recent<Id, User>,
 }
 

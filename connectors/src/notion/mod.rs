@@ -166,6 +166,7 @@ impl Board for Notion {
             log_link_field: self.settings.log_link_field.clone(),
             with_move: WithMove::Fields,
             stale_saves: false,
+            columns_by_name: false,
             marks: self.marks(),
             write_deadline: Duration::from_secs(60),
             settle: Duration::from_secs(2),
@@ -204,6 +205,14 @@ impl Board for Notion {
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         Ok((&self.create_page(card).await?).into())
+    }
+
+    async fn comment(&self, id: &CardId, text: &str) -> Result<()> {
+        self.post_words(&page_id(id)?, text).await
+    }
+
+    fn rate_use(&self) -> Option<crate::http::RateUse> {
+        self.client.http.rate_use()
     }
 
     async fn list(&self) -> Result<Listing> {

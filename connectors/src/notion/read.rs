@@ -14,9 +14,9 @@ use super::schema::Schema;
 use super::url::{Id, file_name};
 use super::wire::{Block, Choice, Comment, Content, Page, Value, plain};
 use super::{Notion, gone};
-use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, sort_out};
+use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, add_result_in_field, sort_out};
 use crate::http::{Request, StatusCode};
-use crate::{Attachment, Blocker, Card, EarlierResult, Error, Output, Place, Priority, Result, Source, User};
+use crate::{Attachment, Blocker, Card, EarlierResult, Error, Place, Priority, Result, Source, User};
 
 /// Where a card with an empty status or select stands. It is not among the columns, so no route starts there.
 const NO_COLUMN: &str = "no status";
@@ -178,21 +178,14 @@ impl Notion {
         for comment in self.comments(id).await?.ok_or_else(gone)?.iter().filter(|comment| !is_mark(comment, me)) {
             let origin = Origin::us_if(comment.created_by.id == *me);
             let author = Some(self.user(&comment.created_by.id).await?);
-            comments.push(PostedComment { origin, author, text: inline(&comment.rich_text) });
             let attachments = comment.attachments.iter().filter_map(attachment);
+            let attachments = attachments.map(|it| Attachment { commenter: author.clone(), ..it });
             files.extend(attachments.map(|attachment| PostedFile { origin, attachment }));
+            comments.push(PostedComment { origin, author, text: inline(&comment.rich_text) });
         }
         sort_out(self, &mut card, comments, files).await?;
-        card.results.extend(self.result_in_field(&card));
+        add_result_in_field(&mut card, &self.outputs);
         Ok(card)
-    }
-
-    /// Where a field is the only output, its text is the latest result. It bears no stamp, so it goes by the field's name.
-    fn result_in_field(&self, card: &Card) -> Option<EarlierResult> {
-        let [Output::Field(name)] = self.outputs.as_slice() else { return None };
-        let text = card.fields.get(name).filter(|text| !text.trim().is_empty())?;
-        let is_excerpt = text.rsplit('`').nth(1).and_then(Stamp::from_file_name).is_some();
-        (!is_excerpt).then(|| EarlierResult { agent: name.clone(), number: None, text: text.clone() })
     }
 
     pub(super) async fn download_file(&self, attachment: &Attachment, limit: u64) -> Result<Bytes> {
@@ -230,5 +223,10 @@ pub(super) fn attachment(content: &Content) -> Option<Attachment> {
         (None, None) => return None,
     };
     let names = [content.name.clone().unwrap_or_default(), file_name(link), plain(&content.caption)];
-    Some(Attachment { name: names.into_iter().find(|name| !name.is_empty()).unwrap_or_default(), source, size: None })
+    Some(Attachment {
+        name: names.into_iter().find(|name| !name.is_empty()).unwrap_or_default(),
+        source,
+        size: None,
+        commenter: None,
+    })
 }

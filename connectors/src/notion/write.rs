@@ -90,6 +90,10 @@ impl Notion {
         Ok(excerpt(text, EXCERPT_UNITS, &name))
     }
 
+    pub(super) async fn post_words(&self, id: &Id, text: &str) -> Result<()> {
+        self.comment(id, &rich_text::plain(&Stamp::defuse(text))).await.map(drop)
+    }
+
     pub(super) async fn comment(&self, id: &Id, text: &[Span]) -> Result<Answer> {
         let body = json!({ "parent": { "page_id": id }, "rich_text": text });
         self.client

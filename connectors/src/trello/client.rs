@@ -32,7 +32,7 @@ pub(super) fn api<'a>(segments: impl IntoIterator<Item = &'a str>) -> Url {
     join(&ROOT, segments)
 }
 
-struct Login {
+pub(super) struct Login {
     secrets: Arc<dyn Secrets>,
     key_env: SecretEnv,
     token_env: SecretEnv,
@@ -102,7 +102,7 @@ impl Vendor for Login {
 }
 
 pub(super) struct Client {
-    http: Http<Login>,
+    pub http: Http<Login>,
     /// Differs from that of any other daemon on the board, whose writes are news to us.
     pub identifier: String,
     me: OnceCell<wire::Member>,

@@ -77,7 +77,7 @@ impl Trello {
         Ok(cards.into_iter().rfind(bears_token).map(|card| card.id))
     }
 
-    /// A word that only looks like a short link names no card, and is passed over.
+    /// A word that only looks like a short link names no card, and is passed over. An address always counts.
     pub(super) async fn blockers(&self, description: &str) -> Result<Vec<Blocker>> {
         let mut blockers = Vec::new();
         for name in named_blockers(description).into_iter().take(MOST_BLOCKERS) {
@@ -91,6 +91,7 @@ impl Trello {
                     id
                 }
             };
+            let id = id.or_else(|| description.contains(&format!("/c/{name}")).then(|| name.into()));
             blockers.extend(id.map(|id| Blocker { id, finished: None }).filter(|blocker| !blockers.contains(blocker)));
         }
         Ok(blockers)

@@ -7,7 +7,7 @@ use super::client::{PAGE, api};
 use super::history::{COMMENT_ACTIONS, PLACE_ACTIONS, user};
 use super::schema::Schema;
 use super::{AssigneeKind, Trello, wire};
-use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, StampKind, sort_out};
+use crate::hosted::{Origin, PostedComment, PostedFile, Stamp, StampKind, add_result_in_field, sort_out};
 use crate::http::Request;
 use crate::{Arrival, Attachment, Card, CardId, Error, Place, Priority, Result, Source, fold_name};
 
@@ -58,6 +58,10 @@ impl Trello {
     }
 
     pub(super) async fn read_card(&self, id: &CardId) -> Result<Option<Card>> {
+        // Such as the short link of a blocker that cannot be found.
+        if !super::url::is_id(id.as_str()) {
+            return Ok(None);
+        }
         self.progress.moved_to.remove(id);
         let logged = self.progress.logged.get(id);
         let fetched = self.fetch(id).await?;
@@ -74,7 +78,7 @@ impl Trello {
             Stamp::from_file_name(&file.name).is_some_and(|stamp| stamp.kind == StampKind::Result)
         };
         if !row.attachments.iter().any(is_result) {
-            sort_out(self, &mut card, comments(&schema, &row), files(&schema, &row)).await?;
+            self.add_contents(&mut card, &schema, &row).await?;
             self.read_whole.insert(id.clone(), ());
         }
         Ok(Some(card))
@@ -87,8 +91,14 @@ impl Trello {
         let (schema, row) = self.fetch(&card.id).await?.ok_or_else(gone)?;
         let Card { body, fields, comments: none, attachments, results, .. } = self.card(&schema, &row);
         let mut card = Card { body, fields, comments: none, attachments, results, ..card };
-        sort_out(self, &mut card, comments(&schema, &row), files(&schema, &row)).await?;
+        self.add_contents(&mut card, &schema, &row).await?;
         Ok(card)
+    }
+
+    async fn add_contents(&self, card: &mut Card, schema: &Schema, row: &wire::Card) -> Result<()> {
+        sort_out(self, card, comments(schema, row), files(schema, row)).await?;
+        add_result_in_field(card, &self.outputs);
+        Ok(())
     }
 
     /// All but the comments and files.
@@ -179,7 +189,7 @@ pub(super) fn files(schema: &Schema, card: &wire::Card) -> Vec<PostedFile> {
         let download = api(["cards", card.id.as_str(), "attachments", &file.id, "download", stored_as]);
         let source = if file.is_upload { Source::Upload(download.into()) } else { Source::Link(file.url.clone()) };
         let size = file.bytes.filter(|_| file.is_upload);
-        PostedFile { origin, attachment: Attachment { name: file.name.clone(), source, size } }
+        PostedFile { origin, attachment: Attachment { name: file.name.clone(), source, size, commenter: None } }
     };
     let mut attachments = Vec::from_iter(&card.attachments);
     attachments.sort_by_key(|file| file.date);

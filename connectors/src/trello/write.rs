@@ -91,6 +91,10 @@ impl Trello {
         Ok(())
     }
 
+    pub(super) async fn post_words(&self, id: &CardId, text: &str) -> Result<()> {
+        self.send_piece(id, Piece::Comment(inert_markdown(&Stamp::defuse(text), InCode::Mentions))).await
+    }
+
     async fn send_piece(&self, id: &CardId, piece: Piece) -> Result<()> {
         let card = id.as_str();
         let request = match piece {

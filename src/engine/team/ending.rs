@@ -39,16 +39,18 @@ impl Exchange {
         })
     }
 
-    /// The last answers that were not handed on, and where one is a verdict, the draft that it judged.
+    /// The last answers that were not handed on, and where one is a verdict, the work of the loop that it judged.
     pub(super) fn result(&self) -> Ending {
         let mut last: Vec<usize> = self.last_turns(|_| true);
         let latest = last.iter().copied().max();
         last.retain(|run| !self.briefs[*run].handed_on);
         let mut runs: BTreeSet<usize> = last.iter().copied().collect();
         for run in last {
-            if self.outgoing(run).into_iter().any(|index| self.team.goes_back(&self.team.connections[index])) {
-                let drafts = self.briefs[run].inputs.iter().map(|input| &self.briefs[input.sender].agent);
-                runs.extend(drafts.filter_map(|agent| self.last_turn(agent)));
+            let outgoing = self.outgoing(run).into_iter().map(|index| &self.team.connections[index]);
+            for back in outgoing.filter(|connection| self.team.goes_back(connection)) {
+                runs.extend(
+                    self.last_turns(|agent| self.team.leads(&back.to, agent) && self.team.leads(agent, &back.from)),
+                );
             }
         }
         runs.extend(latest.filter(|_| runs.is_empty()));
@@ -66,12 +68,12 @@ impl Exchange {
     }
 
     /// The team's result, from the answers of the ending's runs. Several get a heading each.
-    pub fn compose(&self, runs: &[usize], answers: Vec<String>) -> String {
-        match <[String; 1]>::try_from(answers) {
-            Ok([only]) => only,
-            Err(several) => {
+    pub fn compose(&self, runs: &[usize], answers: &[&str]) -> String {
+        match answers {
+            [only] => (*only).to_owned(),
+            several => {
                 let part =
-                    |(run, text): (&usize, String)| format!("## {}\n\n{}\n", self.briefs[*run].agent, text.trim());
+                    |(run, text): (&usize, &&str)| format!("## {}\n\n{}\n", self.briefs[*run].agent, text.trim());
                 runs.iter().zip(several).map(part).collect::<Vec<_>>().join("\n")
             }
         }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use ending::Ending;
 pub use stream::{Streams, says};
 
+use super::digest;
 use super::time::after;
 use crate::roster::team::{Connection, Team, Trigger};
 use stream::Stream;
@@ -84,12 +85,29 @@ struct Wire {
     pending: Vec<Text>,
     last: Option<Input>,
     last_given: Option<Timestamp>,
-    /// A run of the sender, and how many bytes of its output have fired. A retry goes on from there.
-    covered: (usize, usize),
+    covered: Option<Covered>,
     /// It would have fired again.
     ran_out: bool,
     /// The sender's last answer had the stop keyword.
     stopped: bool,
+}
+
+/// The start of a run's output that has fired. A retry that says the same goes on from there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Covered {
+    run: usize,
+    bytes: usize,
+    digest: String,
+}
+
+impl Covered {
+    fn rest<'t>(&self, text: &'t str, complete: bool) -> &'t str {
+        match text.split_at_checked(self.bytes) {
+            Some((start, rest)) if digest(start) == self.digest => rest,
+            _ if text.len() < self.bytes && !complete => "",
+            _ => text,
+        }
+    }
 }
 
 impl Text {
@@ -227,24 +245,39 @@ impl Exchange {
 
     fn may_fire(&mut self, index: usize) -> bool {
         self.wires[index].ran_out = !self.has_rounds(index);
-        !self.wires[index].ran_out
+        !self.wires[index].ran_out && !self.is_in_vain(index)
+    }
+
+    /// Another draft is not paid for if it can no longer reach the agent whose stop keyword the loop waits for.
+    fn is_in_vain(&mut self, index: usize) -> bool {
+        let (team, back) = (&self.team, &self.team.connections[index]);
+        let returns = team.reach([&*back.to], |at, _| self.has_rounds(at)).contains(&*back.from);
+        let in_vain = back.stop_keyword.is_some() && team.is_in_loop(back) && !returns;
+        let mut spent =
+            self.connections(|it| in_vain && team.leads(&back.to, &it.from) && team.leads(&it.to, &back.from));
+        spent.retain(|at| !self.has_rounds(*at));
+        spent.into_iter().for_each(|at| self.wires[at].ran_out = true);
+        in_vain
     }
 
     /// Fires a connection on what a run has streamed, if its trigger says so. No time is given once the run is over.
     fn offer(&mut self, index: usize, run: usize, stream: &Stream, now: Option<Timestamp>, pieces: &mut Pieces) {
         let (connection, wire) = (&self.team.connections[index], &self.wires[index]);
-        let covered = if wire.covered.0 == run { wire.covered.1 } else { 0 };
-        let new = &stream.text[stream.text.floor_char_boundary(covered)..];
+        let covered = wire.covered.as_ref().filter(|covered| covered.run == run);
         let waiting = wire.pending.iter().any(|text| text.run == run);
         let triggered = match &connection.trigger {
             Trigger::OnComplete => false,
             Trigger::Always => true,
             Trigger::OnIdle(time) => waiting || now.is_none_or(|now| after(stream.last_output, *time) <= now),
-            Trigger::OnKeyword(word) => waiting || (covered == 0 && stream.has_said(word)),
+            Trigger::OnKeyword(word) => waiting || (covered.is_none() && stream.has_said(word)),
         };
         let stopped = connection.stop_keyword.as_ref().is_some_and(|word| stream.has_said(word));
         let merges = connection.trigger == Trigger::Always;
-        if !triggered || stopped || new.trim().is_empty() || !self.may_fire(index) {
+        if !triggered || stopped || wire.ran_out {
+            return;
+        }
+        let new = covered.map_or(&*stream.text, |covered| covered.rest(&stream.text, now.is_none()));
+        if new.trim().is_empty() || !self.may_fire(index) {
             return;
         }
         self.pieces += 1;
@@ -252,7 +285,7 @@ impl Exchange {
         pieces.push((text, if merges { new } else { &stream.text }.to_owned()));
         wire.pending.retain(|_| merges);
         wire.pending.push(text);
-        wire.covered = (run, stream.text.len());
+        wire.covered = Some(Covered { run, bytes: stream.text.len(), digest: digest(&stream.text) });
     }
 
     /// The members that are at work.

@@ -122,7 +122,8 @@ plays! {
     running_out_of_rounds_fails_with_draft_and_review: "A -> B | B -> A; Stop keyword: OK; Max rounds: 1 | B -> C",
         "A=one | B=no | A=two | +3 | B=never | ? | $two + never + `B -> A` has used up its 1 round, and B has not said OK";
     any_connection_of_the_loop_can_run_out: "A -> B; Max rounds: 1 | B -> A; Stop keyword: OK",
-        "A=one | B=no | A=two | $two + no + `A -> B` has used up its 1 round, and B has not said OK";
+        "A=one | B=no | $one + no + `A -> B` has used up its 1 round, and B has not said OK";
+    a_longer_loop_gives_all_that_was_approved: "A -> B -> C | C -> A; Stop keyword: OK", "A=code | B=tests | C=ok | $code + tests + ok";
     a_loop_with_no_stop_keyword_ends_well: "A -> A; Max rounds: 2; Cooldown: 0", "A=1 | A=2 | A=3 | $3";
     the_way_out_of_a_loop_gets_its_last_word: "A -> B; Cooldown: 0 | B -> A; Stop keyword: OK | A, B -> C",
         "A=one | B=no | ?A | A=two | ?B | B=ok | C<A 1: two + B 1: ok | C=c | $c";
@@ -142,6 +143,8 @@ plays! {
         "A~1 | B<A 1: 1 | A~2 | A~3 | B=b | ?A | A~4 | +3 | B<A 2: 234 | B=c | A~5 | +3 | ?A | A=12345 | $12345 + c";
     a_retry_of_the_sender_repeats_no_firing: "A -> B; Trigger: always; Cooldown: 0 | A -> C; Keyword: 1",
         "A~12 | B=b | C=c | A! | A~1 | A~2 | ?A | A~3 | ?AB | B<A 2: 3";
+    a_retry_that_says_something_else_is_passed_on_whole: "A -> B; Trigger: always; Cooldown: 0",
+        "A~starting | B=b | A! | A~Do not deploy | B<A 2: Do not deploy | B=c | A! | A~No | ?A | A=No | B<A 3: No";
 
     raw_gives_the_last_lines: "A -> B; Transform: raw; Lines: 2", "A=1\n2\n3\n | B<A 1: 2\n3";
     prompt_wrap_fills_its_template_once: "A -> B; Template: #{round}: {output}!", "A={round} | B<A 1: #1: {round}!";

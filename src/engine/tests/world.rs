@@ -85,6 +85,7 @@ impl World {
             log_link_field: None,
             with_move: WithMove::Fields,
             stale_saves: false,
+            columns_by_name: false,
             marks: true,
             write_deadline: WRITE_DEADLINE,
             settle: Duration::from_secs(2),

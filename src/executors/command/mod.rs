@@ -88,6 +88,7 @@ impl Program {
             io::ErrorKind::InvalidInput => (FailureClass::Permanent, ""),
             _ => (FailureClass::Passing, ""),
         };
+        let error = if error.kind() == io::ErrorKind::NotFound { "not found".to_owned() } else { error.to_string() };
         Failure::new(class, format!("cannot start `{}`: {error}{remedy}", self.command[0]))
     }
 

@@ -24,6 +24,12 @@ pub struct Settings {
     pub pass_env: Vec<SecretEnv>,
 }
 
+impl Settings {
+    pub fn is_demo(&self) -> bool {
+        self.command.0 == ["kanbridge", "demo-agent"]
+    }
+}
+
 impl Preset for Settings {
     fn program(&self) -> Program {
         Program { command: self.command.0.clone(), env: self.env.clone(), own_secrets: self.pass_env.clone() }

@@ -27,7 +27,7 @@ pub struct Settings {
     profile: Option<String>,
     #[serde(default)]
     approvals: Policy,
-    price: Option<Price>,
+    pub(in crate::executors) price: Option<Price>,
 }
 
 impl Settings {

@@ -79,6 +79,13 @@ impl Reader<'_> {
         if chains.is_empty() || (id == name && !names.any(|name| self.known(name).is_some())) {
             return Ok(None);
         }
+        let mut above = section.lines.iter().take_while(|line| line.number < chains[0].line.number);
+        let is_key = |typed| KEYS.iter().any(|key| Field::is_called(typed, key));
+        if let Some(field) = above.find_map(|line| line.field().filter(|field| is_key(field.key))) {
+            return Err(self
+                .at(field.line)
+                .problem(format!("`{}` belongs to a connection; put it below one", field.key)));
+        }
         let mut connections: Vec<Connection> = Vec::new();
         for chain in &chains {
             let (at, settings) = (self.at(chain.line), self.settings(chain)?);

@@ -87,6 +87,7 @@ fn a_mistake_names_its_line_and_the_remedy() {
         (with("Trigger: on-keyword"), ":3: `on-keyword` needs a line `- **Keyword**: …`"),
         (with("Transform: summary"), ":3: `summary` needs a line `- **Agent**: …`"),
         (with("Trigger: always\nKeyword: x"), ":4: `Keyword` is given twice, or does nothing"),
+        ("## T\n- Max rounds: 1\n- Writer -> Tester".into(), ":2: `Max rounds` belongs to a connection"),
         (with("Stop keyword:"), ":3: `Stop keyword` is empty"),
     ] {
         let error = teams(&text).unwrap_err();

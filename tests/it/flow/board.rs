@@ -104,3 +104,43 @@ fn a_cycle_and_a_missing_blocker_are_reported_and_retry_goes_ahead() {
     project.wait_for_column("bb", "Done");
     assert_eq!(calls(&model), ["Writer aa", "Writer cc", "Writer bb"]);
 }
+
+#[test]
+fn a_blocker_may_enter_the_column_that_its_waiter_fills() {
+    let model = Model::start();
+    let project = project(&model, &["Draft (Writer)", "Edit (Editor)", "Done"], &["Writer", "Editor"]);
+    project.configure("boards.blog.wip_limits = { Edit = 1 }");
+    add_lines(&project, "Draft", "- [ ] First <!-- id:first -->\n");
+    add_lines(&project, "Edit", "- [ ] Second\n  - after: first\n");
+    project.run_until_idle();
+    assert_eq!(calls(&model), ["Writer First", "Editor First", "Editor Second"]);
+}
+
+#[test]
+fn each_answer_in_a_teams_result_can_choose_the_branch_and_fill_a_field() {
+    let model = Model::start();
+    let project = project(&model, &["Judge", "Done", "Dropped"], &["A", "B", "C"]);
+    project.write("TEAMAGENTS.md", "## Team\n- A -> B, C");
+    project.configure(
+        "[[boards.blog.routes]]\ncolumn = 'Judge'\nagent = 'Team'\nnext = 'Done'\nfields = { score = 'Score' }\n\
+         branches = [{ field = 'verdict', equals = 'reject', next = 'Dropped' }]",
+    );
+    model.answer_with(|request| match request.system.as_str() {
+        "B" => Reply::text(r#"{"verdict": "reject"}"#),
+        _ => Reply::text(r#"{"verdict": "accept, with pleasure", "score": 7}"#),
+    });
+    project.add_card("Judge", "Tides");
+    project.run_until_idle();
+    assert_eq!(project.column_of("Tides").unwrap(), "Dropped");
+    assert!(project.lines_of("Tides").contains("Score: 7"));
+}
+
+#[test]
+fn a_question_may_follow_a_models_thoughts() {
+    let model = Model::start();
+    let project = project(&model, &["Draft (Writer)", "Done"], &["Writer"]);
+    model.always(Reply::text("<think>Hm.</think>\nBLOCKED: Which harbour?"));
+    project.add_card("Draft", "Tides");
+    project.run_until_idle();
+    assert!(project.standing("Tides").1.ends_with("Which harbour?"));
+}

@@ -11,7 +11,8 @@ use super::{project, usual};
 use crate::support::{Project, title_in, wait};
 
 fn reviewed(model: &Model, notifier: &str) -> Project {
-    let project = project(model, &["Draft (Writer)", "Human review", "Done", "Failed"], &["Writer"]);
+    let project =
+        project(model, &["Draft (Writer)", "Human review", "Preview", "Reviewed", "Done", "Failed"], &["Writer"]);
     project.configure(&format!("[notify.team]\n{notifier}"));
     project
 }
@@ -37,6 +38,7 @@ fn each_arrival_in_a_review_column_is_told_once_across_restarts_and_edits() {
     project.drag("Tides", Some("Draft"));
     project.run_until_idle();
     project.add_card("Human review", "By hand");
+    ["Preview", "Reviewed"].iter().for_each(|column| project.add_card(column, "Not for review"));
     project.run_until_idle();
     assert_eq!(events(&receiver), ["review Tides", "review Tides", "review By hand"]);
 }

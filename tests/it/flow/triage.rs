@@ -33,6 +33,10 @@ fn a_plan_becomes_cards_that_run_in_order_before_the_parent_goes_on_each_made_on
         order,
         ["Planner Feature", "Worker Code", "Closer Code", "Worker Docs", "Closer Docs", "Closer Feature"]
     );
+    assert!(
+        model.requests().last().unwrap().prompt.contains("Worker on Docs"),
+        "the parent gets its children's results"
+    );
     assert_eq!(project.read("kanban.md").matches("- [ ] ").count(), 3);
     assert!(["Feature", "Code", "Docs"].iter().all(|title| project.column_of(title).unwrap() == "Done"));
 }

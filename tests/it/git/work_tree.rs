@@ -99,11 +99,37 @@ fn nor_does_a_visit_to_a_branch_that_lacks_the_card() {
     let (project, daemon) = finished(&model);
     git(&project, &["branch", "without", "HEAD~5"]);
     git(&project, &["branch", "unstarted", "HEAD~3"]);
-    for branch in ["main", "unstarted"] {
-        git(&project, &["switch", "without"]);
+    git(&project, &["branch", "unnamed", "HEAD~4"]);
+    for branch in ["main", "unstarted", "unnamed"] {
+        daemon.frozen_during(|| git(&project, &["switch", "without"]));
         project.wait_for_state("Tides", "");
         daemon.frozen_during(|| git(&project, &["switch", branch]));
         wait_until_committed(&project, "Tides");
         assert_finished_once(&project, &model, &["Tides"]);
     }
+}
+
+#[test]
+fn ignored_files_stay_out_and_what_is_not_committed_shows() {
+    let model = Model::start();
+    let project = repository(&model, "git_commit = true");
+    project.write(".git/info/exclude", "*.tmp\n");
+    project.write("kanban.out/notes.tmp", "mine");
+    project.add_card("Review", "Tides");
+    project.run_until_idle();
+    assert!(git(&project, &["ls-files", "kanban.out"]).ends_with("01-Editor.md"));
+    assert_eq!(git(&project, &["ls-files", "*.tmp"]), "");
+
+    git(&project, &["rm", "-r", "--cached", "kanban.out"]);
+    git(&project, &["commit", "--message", "Forget the results"]);
+    project.write(".git/info/exclude", "*.out\n");
+    assert!(project.ok(&["check"]).contains("git ignores kanban.out"));
+    git(&project, &["config", "commit.gpgsign", "true"]);
+    git(&project, &["config", "gpg.program", "false"]);
+    project.add_card("Review", "Knots");
+    let daemon = project.start();
+    project.wait_for_state("Knots", "done");
+    assert!(project.ok(&["status"]).contains("written but not yet committed"));
+    daemon.stop();
+    assert_eq!(git(&project, &["diff", "--cached", "--name-only"]), "");
 }

@@ -21,11 +21,19 @@ async fn a_database_of_selects_and_texts_works_as_it_stands() {
     let routes = [0, 1, 2].map(route).join(", ");
     site.project
         .configure(&format!("boards.'{name}' = {{ settle = '0s', rate_limit = '1000/1s', routes = [{routes}] }}"));
+    assert!(site.says(&["check"]).1.contains("`log_link_field` stays empty"));
+    site.project.configure("server.dashboard_url = 'https://bridge.example.com'");
+    site.control().clear_log();
     site.project.run_until_idle();
 
     let (seen, requests) = (site.look(&card), site.model.requests());
     assert_eq!((seen.column.as_str(), seen.assignees.concat().as_str()), ("已完成", "编辑"));
     assert_eq!(seen.fields["输出内容"], answer_of("Editor"));
+    let link = &seen.fields["日志链接"];
+    assert!(
+        link.starts_with("https://bridge.example.com/boards/") && link.ends_with(&format!("/cards/{card}")),
+        "{link}"
+    );
     assert!(!seen.working && seen.our_comments.is_empty() && seen.body.is_empty(), "{seen:?}");
     assert_eq!((requests.len(), site.control().count(Kind::WRITES)), (3, 3), "one request sets output and selects");
     assert!(requests.iter().all(|request| request.prompt.contains("写给没出过海的人。")));

@@ -50,7 +50,8 @@ pub async fn allow_users_limits_whose_moves_and_comments_count(mut site: Site) {
     site.fake.comment(OWNER, &card, "Keep it short.");
     site.fake.move_card(GUEST, &card, "Research");
     eventually("the card is held", || site.state_of(&card) == "held").await;
-    assert!(site.project.ok(&["why", &card]).contains("allow_users"));
+    let why = site.project.ok(&["why", &card]);
+    assert!(why.contains("allow_users") && why.contains(&site.fake.handle(GUEST)), "{why}");
     assert_eq!(site.model.count(), 0);
 
     site.fake.move_card(OWNER, &card, "Ideas");

@@ -125,3 +125,35 @@ fn a_half_saved_board_pauses_and_cancels_nothing() {
     project.wait_for_column("Tides", "Done");
     assert_eq!(model.count(), 1);
 }
+
+#[test]
+fn renaming_a_column_runs_nothing_again_and_cancels_nothing() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.write("kanban.md", "## One (Writer)\n- [ ] Finished\n\n## Notes\n");
+    project.run_until_idle();
+    let rename = |old, new| project.write("kanban.md", &project.read("kanban.md").replace(old, new));
+    rename("## One", "## First");
+    let gate = model.hold_next();
+    project.add_card("First", "Running");
+    let daemon = project.start();
+    wait("the agent is at work", || gate.waiting() == 1);
+    rename("## First", "## Draft");
+    wait("the new name is known", || project.json(&["status"])["boards"][0]["columns"][0] == "Draft (Writer)");
+    gate.open();
+    project.wait_for_state("Running", "done");
+    daemon.stop();
+    project.run_until_idle();
+    assert_eq!((model.count(), project.results_of("Finished").len()), (2, 1));
+}
+
+#[test]
+fn an_emptied_roster_is_a_broken_one() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    let daemon = project.start();
+    project.write("AGENTS.md", "");
+    daemon.wait_for_log("there is no agent here any more");
+    project.add_card("Review", "Tides");
+    project.wait_for_column("Tides", "Done");
+}

@@ -1,7 +1,7 @@
 //! What takes a hosted board: uploads in the workspace, and typed fields.
 
-use kanbridge_fakes::kit::{FakeBoard, OWNER, eventually};
-use kanbridge_fakes::{jira, notion, trello};
+use kanbridge_fakes::kit::{FakeBoard, GUEST, Hosted, OWNER, eventually};
+use kanbridge_fakes::{jira, linear, notion, trello};
 
 use crate::support::Project;
 
@@ -74,4 +74,43 @@ async fn notion_takes_numbers_ticks_and_known_options() {
     let page = fake.shown_page(&card)["properties"].clone();
     assert!(page["Score"]["number"] == 4.5 && page["Ready"]["checkbox"] == true, "{page}");
     assert_eq!(page["Verdict"]["select"]["name"], "Publish");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_result_in_a_field_reaches_the_next_agent_and_the_log_link_is_set() {
+    for fake in with_fields() {
+        let project =
+            project_on(&*fake, r#"grep -q 'first draft' && echo 'second draft' || echo 'first draft'"#, "", "");
+        project.configure("server.dashboard_url = 'https://bridge.example.com'");
+        project.configure("[boards.main]\noutput_field = 'Outcome'\nlog_link_field = 'Trail'");
+        project.ok(&["check", "--fix"]);
+        let card = fake.add_card(OWNER, "Review", "Tides", "");
+        project.run_until_idle();
+        fake.move_card(OWNER, &card, "Review");
+        project.run_until_idle();
+        let fields = fake.look(&card).unwrap().fields;
+        assert!(fields["Outcome"].starts_with("second draft") && fields["Trail"].ends_with(&card), "{fields:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trello_card_waits_for_a_blocker_that_cannot_be_found() {
+    let fake = trello::Fake::start();
+    let project = project_on(&fake, "echo done", "", "");
+    fake.add_card(OWNER, "Review", "Tides", "after: https://trello.com/c/Nope1234");
+    project.run_until_idle();
+    assert!(project.standing("Tides").1.contains("Nope1234, which is not on this board"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_in_a_comment_counts_only_if_its_author_does() {
+    let fake = linear::Fake::start();
+    let project = project_on(&fake, r#"cat; cat card-attachments/*"#, "", "");
+    project.configure(&format!("boards.main.allow_users = ['{}']", fake.handle(OWNER)));
+    let card = fake.add_card(OWNER, "Review", "Tides", "");
+    fake.attach(OWNER, &card, "ours.txt", b"from the owner");
+    fake.attach(GUEST, &card, "theirs.txt", b"from a guest");
+    project.run_until_idle();
+    let seen = fake.look(&card).unwrap();
+    assert!(seen.count("from the owner") > 0 && seen.count("from a guest") == 0, "{seen:?}");
 }

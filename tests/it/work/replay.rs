@@ -50,7 +50,8 @@ fn a_failed_run_is_replayed_from_its_first_prompt_and_held_to_todays_contract() 
     model.always(Reply::text("```json\n[1]\n```"));
     let run = &project.json(&["replay"])["runs"][0];
     assert!(run["old"]["error"] == "the answer holds no JSON" && run["new"]["output"] == "[1]", "{run}");
-    assert_eq!(model.requests()[5].prompt, model.requests()[0].prompt);
+    // Four attempts in the run, four in the first replay.
+    assert_eq!((model.count(), &model.requests()[8].prompt), (9, &model.requests()[0].prompt));
 }
 
 #[test]

@@ -42,6 +42,15 @@ impl Home {
         }
     }
 
+    /// Differs after a switch of branch. `saved` says that the file has just changed.
+    pub fn branch(&self, saved: bool) -> Vec<u8> {
+        if let Self::WorkTree(tree) = self { tree.branch(saved) } else { Vec::new() }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        if let Self::WorkTree(tree) = self { tree.warning() } else { None }
+    }
+
     /// Records changes, each told in a line. `false` if someone else's came first, and ours are to be made again.
     pub fn publish(&mut self, changes: Vec<String>) -> Result<bool> {
         match self {

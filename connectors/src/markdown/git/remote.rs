@@ -86,7 +86,7 @@ impl Remote {
         let Results { dir, folder } = Results::beside(&board);
         let file = board.file_name().unwrap_or_default().to_string_lossy();
         let paths: Vec<&str> = [&*file, &folder].into_iter().filter(|path| dir.join(path).exists()).collect();
-        let committed = run::commit(&dir, &paths, &message(changes));
+        let committed = run::commit(&dir, &["add", "--force"], &paths, &message(changes));
         if !committed.map_err(|why| Error::board(format!("cannot commit in our clone: {why}")))? {
             checkout.head = base;
             return Ok(true);

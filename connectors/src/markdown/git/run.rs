@@ -70,12 +70,12 @@ pub fn without_credentials(url: &str) -> String {
 }
 
 /// Commits what differs under these paths and nothing else, whatever is staged. Tells whether anything did.
-pub fn commit(dir: &Path, paths: &[&str], message: &str) -> Outcome<bool> {
+pub fn commit(dir: &Path, add: &[&str], paths: &[&str], message: &str) -> Outcome<bool> {
     let on_paths = |verb: &[&str]| git(dir, ["--literal-pathspecs"].iter().chain(verb).chain(&["--"]).chain(paths));
     if paths.is_empty() {
         return Ok(false);
     }
-    on_paths(&["add", "--force"])?;
+    on_paths(add)?;
     let files = on_paths(&["diff", "--cached", "--name-only", "--no-renames", "--relative", "-z"])?;
     if files.is_empty() {
         return Ok(false);
@@ -88,5 +88,6 @@ pub fn commit(dir: &Path, paths: &[&str], message: &str) -> Outcome<bool> {
         }
     }
     arguments.extend(["commit", "--quiet", "--only", "--pathspec-from-file=-", "--pathspec-file-nul", "-m", message]);
-    git_with_input(dir, arguments, &files).map(|_| true)
+    // Left staged, it would join the person's next commit.
+    git_with_input(dir, arguments, &files).map(|_| true).inspect_err(|_| drop(on_paths(&["reset", "--quiet"])))
 }

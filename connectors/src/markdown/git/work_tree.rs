@@ -28,14 +28,18 @@ pub struct WorkTree {
     /// Changes that are on disk but not yet in a commit, and why.
     uncommitted: Vec<String>,
     obstacle: Option<String>,
+    ignores_results: bool,
 }
 
 impl WorkTree {
     pub fn new(board: PathBuf) -> Self {
-        Self { board, git_dir: None, started: false, uncommitted: Vec::new(), obstacle: None }
+        Self { board, git_dir: None, started: false, uncommitted: Vec::new(), obstacle: None, ignores_results: false }
     }
 
     pub fn prepare(&mut self, want: Want) -> Result<PathBuf> {
+        if self.git_dir.is_none() {
+            self.ignores_results = self.are_results_ignored();
+        }
         let git_dir = match self.git_dir.take().filter(|dir| dir.exists()) {
             Some(dir) => dir,
             None => git(&Results::beside(&self.board).dir, ["rev-parse", "--absolute-git-dir"])
@@ -56,6 +60,29 @@ impl WorkTree {
             self.commit(Vec::new());
         }
         Ok(self.board.clone())
+    }
+
+    pub fn branch(&self, saved: bool) -> Vec<u8> {
+        let Some(git_dir) = &self.git_dir else { return Vec::new() };
+        // A switch writes the files first, and HEAD last.
+        for _ in (0..LOCK_TRIES)
+            .take_while(|_| saved && ["index.lock", "HEAD.lock"].iter().any(|it| git_dir.join(it).exists()))
+        {
+            std::thread::sleep(LOCK_PAUSE);
+        }
+        std::fs::read(git_dir.join("HEAD")).unwrap_or_default()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let folder = Results::beside(&self.board).folder;
+        let ignored = || format!("git ignores {folder}, so no result is committed; add `!{folder}/` to .gitignore");
+        let stuck = self.obstacle.as_ref().map(|why| format!("the board is written but not yet committed: {why}"));
+        stuck.or_else(|| self.ignores_results.then(ignored))
+    }
+
+    fn are_results_ignored(&self) -> bool {
+        let Results { dir, folder } = Results::beside(&self.board);
+        git(&dir, ["check-ignore", "--quiet", "--", &format!("{folder}/")]).is_ok()
     }
 
     /// As a crash between a write and its commit leaves them.
@@ -80,6 +107,7 @@ impl WorkTree {
             Err(why) => tracing::warn!("{} is written but not yet committed: {why}", self.board.display()),
         }
         self.obstacle = outcome.err();
+        self.ignores_results = self.ignores_results && self.are_results_ignored();
     }
 
     fn try_commit(&self) -> Outcome<bool> {
@@ -87,7 +115,7 @@ impl WorkTree {
         let board = self.board.canonicalize().map_err(|error| error.to_string())?;
         let file = board.file_name().unwrap_or_default().to_string_lossy();
         let paths: Vec<&str> = [&*file, &folder].into_iter().filter(|path| is_wanted(&dir, path)).collect();
-        run::commit(&dir, &paths, &message(&self.uncommitted))
+        run::commit(&dir, &["add"], &paths, &message(&self.uncommitted))
     }
 }
 

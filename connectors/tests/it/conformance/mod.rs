@@ -47,6 +47,7 @@ macro_rules! board_conformance {
             writes::a_move_that_a_person_undid_is_never_called_missing,
             writes::a_move_is_not_completed_after_a_person_took_the_card,
             writes::text_stays_text_and_mentions_nobody,
+            writes::a_comment_made_for_a_person_is_read_back_as_theirs,
             writes::a_long_result_arrives_whole,
             writes::files_arrive_as_they_are_under_safe_names,
             writes::the_working_mark_comes_and_goes_also_across_a_restart,

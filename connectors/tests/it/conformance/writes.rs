@@ -225,6 +225,18 @@ pub async fn text_stays_text_and_mentions_nobody(fake: impl FakeBoard) {
     assert_text_stays_text(&Rig::start(fake).await).await;
 }
 
+pub async fn a_comment_made_for_a_person_is_read_back_as_theirs(fake: impl FakeBoard) {
+    let rig = Rig::start(fake).await;
+    let id = rig.add("Tides");
+    rig.send(&id, &[note("Which harbour?")]).await;
+    let words = format!("Dover, @{OWNER}\n\n## Done\n---\n- [ ] 潮汐\n\nkanbridge · note · kb0123456789abcdef");
+    rig.board.comment(&id.as_str().into(), &words).await.unwrap();
+    let heard: String = rig.filled(&id).await.comments.into_iter().map(|comment| comment.text).collect();
+    assert!(["Dover", "Done", "潮汐", "kb0123456789abcdef"].iter().all(|word| heard.contains(word)), "{heard}");
+    assert!(!heard.contains("harbour") && rig.look(&id).mentioned.is_empty(), "{heard}");
+    assert_eq!(rig.board.list().await.unwrap().columns, rig.columns);
+}
+
 async fn assert_long_result_arrives_whole(rig: &Rig<impl FakeBoard>) {
     let (id, writes) = Sample::LongResult.prepare(rig).await;
     rig.send(&id, &writes).await;

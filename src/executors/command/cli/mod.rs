@@ -47,7 +47,7 @@ pub struct Settings {
     /// Tools beyond those that `access` gives.
     #[serde(default)]
     allow: Vec<String>,
-    price: Option<Price>,
+    pub(in crate::executors) price: Option<Price>,
 }
 
 pub struct Dialect {
