@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
-# Lints the TypeScript. The tests that run it check its types, against the vendors' libraries.
+# Lints all JavaScript and TypeScript, and checks the dashboard's types.
 set -euo pipefail
 tools="${KANBRIDGE_PEERS:-$PWD/.peers}/eslint"
 
 # Beside the packages that it imports.
 cp .ci/lint/eslint.config.mjs "$tools"
-git ls-files -z '*.mts' '*.mjs' | xargs -0 "$tools/node_modules/.bin/eslint" --config "$tools/eslint.config.mjs" --max-warnings 0
+git ls-files -z '*.js' '*.mjs' '*.mts' |
+  xargs -0 "$tools/node_modules/.bin/eslint" --config "$tools/eslint.config.mjs" --max-warnings 0
+"$tools/node_modules/.bin/tsc" --noEmit --strict --allowJs --checkJs --target es2022 --module es2022 \
+  --lib es2023,dom,dom.iterable src/server/page/main.js src/server/page/types.d.ts

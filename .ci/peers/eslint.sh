@@ -2,7 +2,7 @@
 # Installs ESLint and TypeScript into $KANBRIDGE_PEERS/eslint. Needs Node 20.19 or later.
 set -euo pipefail
 
-packages=(eslint@9.39.1 @eslint/js@9.39.1 typescript-eslint@8.48.0 typescript@5.9.3)
+packages=(eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 typescript-eslint@8.48.0 typescript@5.9.3)
 dir="${KANBRIDGE_PEERS:-$(cd "$(dirname "$0")/../.." && pwd)/.peers}/eslint"
 
 [[ -f "$dir/installed" && "$(<"$dir/installed")" == "${packages[*]}" ]] && exit 0

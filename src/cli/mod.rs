@@ -1,6 +1,5 @@
 //! Argument parsing and printing.
 
-mod client;
 mod print;
 mod queue_commands;
 mod queue_output;

@@ -7,15 +7,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use axum::http::Method;
 use futures_util::TryStreamExt;
 
-use super::client::Client;
 use super::print::{counted, print, render, text};
 use super::queue_output as output;
 use crate::config::Config;
 use crate::daemon::{self, StateDir, dry_run, offline};
 use crate::logging;
+use crate::server::client::Client;
+use crate::server::mcp;
 use crate::setup::Source;
 
 #[derive(clap::Subcommand)]
@@ -70,6 +70,10 @@ pub enum Command {
     Pause,
     /// Start runs again, on paused executors too
     Resume,
+    /// Print a link that signs a browser in to the dashboard
+    Link,
+    /// Serve MCP on standard input and output, for the daemon that is running
+    Mcp,
     /// Write the whole state as JSON Lines
     Export {
         /// [default: standard output]
@@ -123,6 +127,8 @@ impl Command {
             Self::Approve { card, deny } => tell(&["cards", &card.card, if deny { "deny" } else { "approve" }]).await?,
             Self::Pause => tell(&["pause"]).await?,
             Self::Resume => tell(&["resume"]).await?,
+            Self::Link => text(vec![Client::of_daemon(&source)?.command(&["link"]).await?]),
+            Self::Mcp => mcp::serve_stdio(source.clone()).await.map(|()| String::new())?,
             Self::Export { file } => export(&client().await?, file.filter(is_file)).await.map(|()| String::new())?,
             Self::Import { file } => {
                 format!("Imported {}.\n", counted(import(&source, file.filter(is_file)).await?, "record"))
@@ -137,7 +143,7 @@ async fn run(arguments: RunArguments, source: Source) -> anyhow::Result<ExitCode
     let (source, mut failed) = (Source { executor, ..source }, false);
     logging::init(log_format);
     match dry_run {
-        None => daemon::run(source, daemon::Options { until_idle }).await?,
+        None => daemon::run(source, daemon::Options { until_idle, show_link }).await?,
         Some(cards) => {
             let show = |rehearsal: dry_run::Rehearsal| {
                 failed |= print(output::rehearsal(&rehearsal)).is_err() || rehearsal.outcome.is_err();
@@ -149,7 +155,7 @@ async fn run(arguments: RunArguments, source: Source) -> anyhow::Result<ExitCode
 }
 
 async fn export(client: &Client, file: Option<PathBuf>) -> anyhow::Result<()> {
-    let mut chunks = client.call(Method::GET, &["export"]).await?.into_data_stream();
+    let mut chunks = client.download(&["export"]).await?.into_data_stream();
     let mut out: Box<dyn Write + Send> = match &file {
         // It holds prompts and results, so it is as private as the state folder.
         Some(path) => {
@@ -173,4 +179,8 @@ async fn import(source: &Source, file: Option<PathBuf>) -> anyhow::Result<usize>
         }
         None => offline::import(&state_dir, "standard input", BufReader::new(std::io::stdin())).await,
     }
+}
+
+fn show_link(link: String) {
+    let _ = print(format!("The dashboard (this link lasts 15 minutes; `kanbridge link` prints another):\n{link}\n"));
 }

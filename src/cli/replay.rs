@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::client::Client;
 use super::print::{counted, print, render, text};
 use super::queue_output::spent;
 use crate::daemon::operations::{Logs, Status, Why};
 use crate::daemon::replay::{Comparison, PastRun, Replay, Side, past_runs};
 use crate::engine::spending::Spent;
 use crate::engine::view::CardStatus;
+use crate::server::client::Client;
 use crate::setup::Source;
 
 const DIVIDER: &str = " │ ";

@@ -99,7 +99,7 @@ impl Command {
                 let demo = Demo::create(dir).await?;
                 print(output::demo_start(&demo))?;
                 logging::init(logging::Format::Plain);
-                daemon::run(demo.source(), daemon::Options { until_idle: true }).await?;
+                daemon::run(demo.source(), daemon::Options { until_idle: true, show_link: drop }).await?;
                 output::demo_end(&demo, &demo.finished_card().await?)
             }
             Self::Init(arguments) => {

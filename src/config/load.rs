@@ -74,6 +74,7 @@ pub struct ExecutorKeys {
     concurrency: Option<NonZeroUsize>,
     timeout: Option<NonZeroPeriod>,
     stall_timeout: Option<NonZeroPeriod>,
+    card_token: Option<bool>,
 }
 
 impl Config {
@@ -275,6 +276,7 @@ fn executor(settings: executors::Settings, keys: ExecutorKeys) -> ExecutorConfig
     ExecutorConfig {
         concurrency: keys.concurrency.map(NonZeroUsize::get),
         timeout: keys.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0),
+        card_token: keys.card_token.unwrap_or_default(),
         stall_timeout: keys.stall_timeout.map(|period| period.0),
         settings,
     }

@@ -178,6 +178,8 @@ pub struct ExecutorConfig {
     pub timeout: Duration,
     /// Ends an attempt that has shown no sign of life for this long, on executors that stream.
     pub stall_timeout: Option<Duration>,
+    /// Its programs get a token that reaches their own card.
+    pub card_token: bool,
     pub settings: executors::Settings,
 }
 

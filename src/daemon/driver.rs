@@ -1,6 +1,7 @@
 //! The loop around the engine: events in, one commit for all that they decide, then the actions.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,12 +12,14 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::board_calls;
+use super::events::{Events, News};
+use super::passes::{Claim, Passes};
 use super::peers::Peers;
 use super::run_log::RunLogs;
 use super::tries::{Reins, Task};
-use crate::engine::record::Alert;
-use crate::engine::{Action, Change, Decisions, Engine, Event, Report, RunEvent};
-use crate::executors::RunKey;
+use crate::engine::record::{Alert, CardKey};
+use crate::engine::{Action, Change, Decisions, Engine, Event, Reply, Report, RunEvent};
+use crate::executors::{CardAccess, RunKey};
 use crate::notify;
 use crate::store::Store;
 
@@ -61,6 +64,9 @@ pub struct Driver {
     /// Why commits are failing, while they are.
     pub store_trouble: watch::Sender<Option<String>>,
     pub until_idle: bool,
+    pub events: Events,
+    /// For agents that get a token for their card.
+    pub api: Option<(SocketAddr, Passes)>,
 }
 
 #[derive(Default)]
@@ -100,6 +106,10 @@ impl Driver {
             Message::Event(event) => {
                 match &event {
                     Event::Run(_, run, RunEvent::Ended(_)) => drop(work.tries.remove(run)),
+                    Event::Wake(board) | Event::Replied(CardKey { board, .. }, Ok(Reply::Sent | Reply::Created(_))) => {
+                        self.events.board_changed(board)
+                    }
+                    Event::Polled(board, Ok(poll)) if !poll.hints.is_empty() => self.events.board_changed(board),
                     Event::Drain => work.draining = true,
                     _ => {}
                 }
@@ -107,7 +117,9 @@ impl Driver {
             }
             Message::Reloaded(peers) => {
                 self.engine.handle(Event::Reloaded(peers.plan()), Timestamp::now());
+                peers.boards.keys().for_each(|board| self.events.board_changed(board));
                 self.peers.send_replace(peers);
+                self.events.tell(|| News::All);
                 self.watch_boards(work);
                 tracing::info!("the config and roster are reloaded");
             }
@@ -119,6 +131,7 @@ impl Driver {
     }
 
     async fn carry_out(&self, decisions: Decisions, last: bool, work: &mut Work) {
+        decisions.changes.iter().for_each(|change| self.events.decided(change));
         work.unsaved.extend(decisions.changes);
         // Reading changes nothing, so it goes on while the disk syncs.
         let waits = |action: &Action| action.has_effect() || matches!(action, Action::Report(_));
@@ -177,9 +190,19 @@ impl Driver {
             })),
             Action::Start { card, executor, request, this_try, watched } => {
                 let key = this_try.key.clone();
+                let granted = peers.setup.config.executors.get(&executor).is_some_and(|config| config.card_token);
+                let access = self.api.as_ref().filter(|_| granted).map(|(address, passes)| CardAccess {
+                    url: format!("http://{address}"),
+                    token: passes.issue(&Claim::Run(key.clone())).into(),
+                });
                 work.tries.insert(
                     key,
-                    Task { card, executor, request, this_try, peers, store, inbox }.start(&self.logs, watched),
+                    Task { card, executor, request, this_try, peers, store, inbox }.start(
+                        &self.logs,
+                        self.events.clone(),
+                        watched,
+                        access,
+                    ),
                 );
             }
             Action::Abandon { card, executor, request, this_try } => {
@@ -201,7 +224,10 @@ impl Driver {
                 };
                 inbox.event(Event::Notified(card, outcome)).await;
             })),
-            Action::Report(report) => log(&report),
+            Action::Report(report) => {
+                log(&report);
+                self.events.reported(report);
+            }
         }
     }
 

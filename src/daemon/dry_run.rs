@@ -226,7 +226,7 @@ async fn try_once(
             }
         }
     };
-    let (outcome, used) = tokio::join!(steps::run(runner, workspace, job, this_try, link), follow);
+    let (outcome, used) = tokio::join!(steps::run(runner, workspace, job, this_try, link, None), follow);
     ensure!(stop.borrow().is_none(), "interrupted");
     let used = outcome.as_ref().map_or(used, |answer| answer.usage);
     Ok((outcome, used))

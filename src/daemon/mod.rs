@@ -3,8 +3,10 @@
 mod board_calls;
 mod driver;
 pub mod dry_run;
+pub mod events;
 pub mod offline;
 pub mod operations;
+pub mod passes;
 mod peers;
 pub mod replay;
 mod run_log;
@@ -29,6 +31,7 @@ use crate::setup::{Setup, Source};
 use crate::store::Store;
 use crate::{executors, server, workspace};
 use driver::{Driver, Inbox};
+use events::Events;
 use peers::Peers;
 use run_log::RunLogs;
 use state_dir::Lock;
@@ -41,6 +44,8 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 pub struct Options {
     pub until_idle: bool,
+    /// Gets the link that signs a browser in, which must stay out of the log.
+    pub show_link: fn(String),
 }
 
 pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
@@ -64,6 +69,8 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         logs: logs.clone(),
         store_trouble: watch::Sender::new(None),
         until_idle: options.until_idle,
+        events: Events::new(),
+        api: None,
     };
     let operations = Operations {
         inbox: inbox.clone(),
@@ -72,13 +79,19 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         setup_problem: setup_problem.subscribe(),
         store_trouble: driver.store_trouble.subscribe(),
         running: true,
+        listings: Default::default(),
+        events: driver.events.clone(),
         state_dir: state_dir.clone(),
     };
     let mut services = JoinSet::new();
     if !options.until_idle {
         services.spawn(remove_old_workspaces(operations.clone()));
     }
-    server::listen(&config.server, operations, &mut services).await?;
+    let access = server::listen(&config.server, operations, &mut services).await?;
+    driver.api = Some((server::reachable(access.address), access.passes.clone()));
+    if !options.until_idle {
+        (options.show_link)(access.link());
+    }
     services.spawn(prune(store, logs, driver.peers.subscribe()));
     services.spawn(peers::reload(source, peers.clone(), inbox.clone(), setup_problem));
     peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -26,6 +26,8 @@ pub async fn operations(setup: Setup, state_dir: StateDir, lock: Lock) -> anyhow
         setup_problem: watch::channel(None).1,
         store_trouble: store_trouble.subscribe(),
         running: false,
+        listings: Default::default(),
+        events: super::Events::new(),
         state_dir,
     };
     tokio::spawn(async move {

@@ -1,7 +1,7 @@
 //! The steps of one try: workspace, `before_run`, the agent, its contract, `verify`, `after_run`.
 
 use crate::engine::question_in;
-use crate::executors::{Answer, Call, Failure, FailureClass, Job, Link, Progress, Runner, Try};
+use crate::executors::{Answer, Call, CardAccess, Failure, FailureClass, Job, Link, Progress, Runner, Try};
 use crate::workspace::{Hook, Shell, Workspace};
 
 /// In bytes: how much of an answer that was turned down the agent is shown again.
@@ -13,8 +13,9 @@ pub async fn run(
     job: Job,
     this_try: Try,
     link: Link,
+    card_access: Option<CardAccess>,
 ) -> Result<Answer, Failure> {
-    let mut call = Call { job, this_try, workspace: workspace.folder.clone() };
+    let mut call = Call { job, this_try, workspace: workspace.folder.clone(), card_access };
     let shell = Shell::of_try(workspace, &call, link.progress.clone(), link.stop.clone());
     if !runner.uses_workspace() {
         return hold_to_contract(&call.job, runner.run(&call, link).await?, &shell).await;

@@ -6,13 +6,14 @@ use jiff::{Timestamp, Unit};
 use tokio::sync::{mpsc, watch};
 
 use super::driver::Inbox;
+use super::events::{Events, News};
 use super::peers::Peers;
 use super::run_log::{RunLog, RunLogs};
 use super::steps;
 use crate::config::ExecutorName;
 use crate::engine::record::{BlobId, CardKey};
 use crate::engine::{Event, RunEvent};
-use crate::executors::{Answer, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
+use crate::executors::{Answer, CardAccess, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
 use crate::store::Store;
 use crate::workspace::Workspace;
 
@@ -34,7 +35,7 @@ pub struct Task {
 
 impl Task {
     /// The engine hears the text of a try that is `watched`.
-    pub fn start(self, logs: &RunLogs, watched: bool) -> Reins {
+    pub fn start(self, logs: &RunLogs, events: Events, watched: bool, access: Option<CardAccess>) -> Reins {
         let ((stop, stop_asked), (approvals, approved)) = (watch::channel(None), mpsc::channel(1));
         let began = Timestamp::now().round(Unit::Second).unwrap_or_default();
         let heading = format!("attempt {} on {}, {began}", self.this_try.attempt, self.executor);
@@ -42,7 +43,7 @@ impl Task {
         tokio::spawn(async move {
             let (progress, reports) = mpsc::channel(64);
             let link = Link { progress, stop: stop_asked, approvals: approved };
-            let (outcome, ()) = tokio::join!(self.run(link), self.follow(reports, &mut log, watched));
+            let (outcome, ()) = tokio::join!(self.run(link, access), self.follow(reports, &mut log, &events, watched));
             if let Err(failure) = &outcome {
                 log.line(&format!("[{failure}]")).await;
             }
@@ -67,13 +68,13 @@ impl Task {
         Ok((runner, serde_json::from_slice(&bytes.unwrap_or_default()).map_err(|error| unreadable(&error))?))
     }
 
-    async fn run(&self, link: Link) -> Result<Answer, Failure> {
+    async fn run(&self, link: Link, access: Option<CardAccess>) -> Result<Answer, Failure> {
         let (runner, job) = self.stored().await?;
         let workspace = Workspace::of(&self.peers.setup.config, &self.card);
-        steps::run(runner, &workspace, job, self.this_try.clone(), link).await
+        steps::run(runner, &workspace, job, self.this_try.clone(), link, access).await
     }
 
-    async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog, watched: bool) {
+    async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog, events: &Events, watched: bool) {
         while let Some(report) = reports.recv().await {
             match report {
                 Progress::Log(line) => log.line(&line).await,
@@ -88,6 +89,7 @@ impl Task {
                 Progress::Approval(question) => self.tell(RunEvent::Approval(question)).await,
                 Progress::ApprovalLapsed => self.tell(RunEvent::ApprovalLapsed).await,
             }
+            events.tell(|| News::Log { board: self.card.board.clone(), id: self.card.id.clone() });
         }
     }
 

@@ -9,7 +9,7 @@ use kanbridge_connectors::{CardId, Column, ColumnId, Traits};
 use super::Shared;
 use super::admission::Ticket;
 use super::blockers::Watches;
-use super::record::{BoardRecord, Offspring};
+use super::record::{BoardRecord, Offspring, State, Transition};
 use super::room::Rooms;
 use super::routing::Routing;
 use crate::config::{BoardConfig, ExecutorName};
@@ -22,6 +22,8 @@ pub struct BoardState {
     pub config: BoardConfig,
     pub traits: Traits,
     pub record: BoardRecord,
+    /// `record` has changed since it was stored.
+    pub unsaved: bool,
     /// False once it is taken out of the config. Its runs still finish, and their results are kept.
     pub configured: bool,
     pub routing: Routing,
@@ -67,6 +69,7 @@ impl BoardState {
             config: config.clone(),
             traits: traits.clone(),
             record,
+            unsaved: false,
             configured: true,
             // The first poll tells what is wrong with it today.
             routing: Routing { problems: Vec::new(), ..Routing::new(config, roster, columns) },
@@ -110,6 +113,15 @@ impl BoardState {
 
     pub fn wake(&mut self, now: Timestamp) {
         self.next_poll = self.next_poll.min(now.max(self.quiet_until));
+    }
+
+    pub fn count_stage(&mut self, transition: &Transition, now: Timestamp) {
+        let times = self.record.stages.entry(transition.route.column.clone()).or_default();
+        let started = transition.runs.first().and_then(|run| run.started).unwrap_or(now);
+        *if transition.state == State::Done { &mut times.done } else { &mut times.failed } += 1;
+        times.waited_seconds += started.duration_since(transition.began).as_secs_f64().max(0.0);
+        times.worked_seconds += now.duration_since(started).as_secs_f64().max(0.0);
+        self.unsaved = true;
     }
 
     pub fn is_usable(&self) -> bool {

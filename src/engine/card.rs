@@ -103,11 +103,11 @@ impl Entry {
     /// Since when the card has been deleted, or at no route with nothing left to do.
     pub fn away_since(&self) -> Option<Timestamp> {
         let record = &self.record;
-        let quiet = record.transition.is_some() && !self.live.hinted && self.live.asking.is_none();
+        let quiet = record.is_worth_storing() && !self.live.hinted && self.live.asking.is_none();
         let off_route = record.current().is_none() && record.outbox.writes.is_empty() && record.announced.is_none();
         record
             .gone
-            .or(off_route.then_some(record.placed))
+            .or(off_route.then_some(record.placed.max(record.created)))
             .filter(|_| quiet && record.stopping.is_empty() && record.alerts.is_empty())
     }
 }

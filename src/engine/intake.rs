@@ -89,9 +89,7 @@ impl Engine {
         if newcomers > 1 {
             board.gathering_until = after(now, GATHERING);
         }
-        if board.record != before {
-            self.shared.out.changes.push(Change::Board(name.clone(), board.record.clone()));
-        }
+        board.unsaved |= board.record != before;
         if !was_usable {
             for key in self.cards_of(name).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                 self.touch(&key, |turn| turn.live.ask_at = Timestamp::MIN);

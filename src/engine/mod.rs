@@ -1,5 +1,6 @@
 //! Every decision, with no I/O and no clock: state, event and time in; state and actions out.
 
+mod activity;
 mod admission;
 mod alerts;
 mod arrival;
@@ -245,6 +246,10 @@ impl Engine {
                 entry.live.stored = true;
                 changes.push(Change::Card(key, Some(Box::new(entry.record.clone()))));
             }
+        }
+        for (name, board) in self.boards.iter_mut().filter(|(_, board)| board.unsaved) {
+            board.unsaved = false;
+            changes.push(Change::Board(name.clone(), board.record.clone()));
         }
         if self.saved_controls != self.shared.controls {
             self.saved_controls = self.shared.controls.clone();

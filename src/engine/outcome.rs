@@ -130,6 +130,7 @@ impl Turn<'_> {
         let now = self.now;
         let Some(transition) = self.record.current_mut() else { return };
         (transition.state, transition.ended) = (state, Some(now));
+        self.board.count_stage(transition, now);
         let step = Step { transition: transition.number, route: transition.route.clone(), result, writes };
         if let Some(target) = target.filter(|target| target.column != step.route.column || target.assign.is_some()) {
             self.queue_write(What::Move(target), Purpose::Outcome);

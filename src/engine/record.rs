@@ -28,6 +28,8 @@ pub struct CardRecord {
     pub url: Option<String>,
     /// Goes into keys and tokens, so that they differ from those of a state that was lost.
     pub created: Timestamp,
+    /// The token of the request that added it, where that had an idempotency key.
+    pub created_by: Option<Token>,
     /// Where a read last found the card, or where our move put it.
     pub place: Option<Place>,
     pub placed: Timestamp,
@@ -98,7 +100,7 @@ pub enum Occasion {
 impl CardRecord {
     /// A card that has never been at a route, and of which nobody is told, is not.
     pub fn is_worth_storing(&self) -> bool {
-        self.transition.is_some() || self.announced.is_some() || !self.alerts.is_empty()
+        self.transition.is_some() || self.announced.is_some() || !self.alerts.is_empty() || self.created_by.is_some()
     }
 
     /// The transition of the arrival that the card is still in.
@@ -391,6 +393,19 @@ pub struct BoardRecord {
     pub routes: BTreeSet<RouteKey>,
     /// And the review columns.
     pub review_columns: BTreeSet<ColumnId>,
+    pub stages: BTreeMap<ColumnId, StageTimes>,
+}
+
+/// Sums over all the transitions of a column that have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+pub struct StageTimes {
+    pub done: u64,
+    pub failed: u64,
+    /// From the arrival to the first run.
+    pub waited_seconds: f64,
+    /// From there to the end.
+    pub worked_seconds: f64,
 }
 
 /// What holds for all boards.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use kanbridge_connectors::{Column, ColumnId};
 
+use super::Engine;
 use super::record::{CardRecord, What};
-use super::{Change, Engine};
 use crate::config::BoardName;
 
 /// From each old id to the new one. Between two columns that stayed, as many must have come as have gone.
@@ -28,7 +28,7 @@ impl Engine {
         routes.iter_mut().for_each(|route| rename(&mut route.column));
         board.record.routes = routes.into_iter().collect();
         board.record.columns.iter_mut().for_each(|(id, _)| rename(id));
-        self.shared.out.changes.push(Change::Board(name.clone(), board.record.clone()));
+        board.unsaved = true;
         for key in self.cards_of(name).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.touch(&key, |turn| {
                 turn.live.fresh = None;

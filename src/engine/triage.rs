@@ -11,8 +11,8 @@ use crate::output;
 use crate::problem::suggest;
 
 /// In bytes.
-const LONGEST_TITLE: usize = 250;
-const LONGEST_BODY: usize = 15_000;
+pub const LONGEST_TITLE: usize = 250;
+pub const LONGEST_BODY: usize = 15_000;
 
 #[derive(Deserialize)]
 struct Planned {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kanbridge_connectors::CardId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -12,7 +13,7 @@ use super::record::{CardKey, Hold, Run, State, Transition};
 use super::spending::Spent;
 use crate::config::{BoardName, ExecutorName};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub paused: bool,
     pub boards: Vec<BoardStatus>,
@@ -23,12 +24,13 @@ pub struct Status {
     pub usage: Vec<AgentUsage>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct BoardStatus {
     pub name: BoardName,
     pub kind: String,
     /// Their headings.
     pub columns: Vec<String>,
+    #[schemars(with = "Option<String>")]
     pub last_polled: Option<Timestamp>,
     /// Why the board is out of use.
     pub error: Option<String>,
@@ -36,14 +38,15 @@ pub struct BoardStatus {
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PausedExecutor {
     pub name: ExecutorName,
+    #[schemars(with = "String")]
     pub until: Timestamp,
     pub reason: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AgentUsage {
     pub board: BoardName,
     pub agent: String,
@@ -51,7 +54,7 @@ pub struct AgentUsage {
     pub spent: Spent,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CardStatus {
     pub board: BoardName,
     pub id: CardId,
@@ -62,9 +65,11 @@ pub struct CardStatus {
     pub agent: Option<String>,
     pub state: CardState,
     pub reason: String,
+    /// Its agent asks leave to do something.
+    pub awaits_approval: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CardState {
     Running,
@@ -80,31 +85,47 @@ pub enum CardState {
     Done,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TransitionView {
     pub number: u32,
     pub column: String,
     pub agent: String,
+    #[schemars(with = "String")]
     pub began: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub ended: Option<Timestamp>,
     pub state: CardState,
     pub reason: String,
     pub runs: Vec<RunView>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunView {
     pub agent: String,
     pub round: u32,
     pub key: String,
     pub executor: Option<ExecutorName>,
+    #[schemars(with = "Option<String>")]
     pub started: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub ended: Option<Timestamp>,
     pub last_error: Option<String>,
     pub usage: Spent,
 }
 
 impl CardState {
+    pub const ALL: [Self; 9] = [
+        Self::Running,
+        Self::Writing,
+        Self::Queued,
+        Self::Waiting,
+        Self::Held,
+        Self::Failed,
+        Self::Cancelled,
+        Self::Skipped,
+        Self::Done,
+    ];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -259,6 +280,10 @@ impl Engine {
             url: record.url.clone(),
             column: column.map(str::to_owned),
             agent: Some(transition.agent.clone()),
+            awaits_approval: transition
+                .runs
+                .iter()
+                .any(|run| self.shared.slots.get(&run.key).is_some_and(|it| it.approval.is_some())),
             state,
             reason,
         })

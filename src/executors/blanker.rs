@@ -19,6 +19,10 @@ impl Blanker {
         Self::new(names.iter().filter_map(|name| name.load().ok()).collect())
     }
 
+    pub fn and(self, secret: Option<SecretString>) -> Self {
+        Self::new(self.secrets.into_iter().chain(secret).collect())
+    }
+
     fn new(mut secrets: Vec<SecretString>) -> Self {
         secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));

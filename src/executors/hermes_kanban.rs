@@ -114,7 +114,7 @@ impl Kanban {
     }
 
     /// The same key gives the same task, so this also finds one again.
-    async fn create(&self, Call { job, this_try, workspace }: &Call) -> Result<Task, Failure> {
+    async fn create(&self, Call { job, this_try, workspace, .. }: &Call) -> Result<Task, Failure> {
         let parts = [job.system_prompt.as_str(), &job.prompt, HOW_TO_FINISH];
         let options = [
             format!("--body={}", parts.join("\n\n").trim_start()),

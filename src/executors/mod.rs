@@ -16,11 +16,13 @@ mod runner;
 #[cfg(test)]
 mod tests;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use kanbridge_connectors::{Finding, Level, SecretEnv};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::sync::{mpsc, watch};
 
@@ -118,6 +120,27 @@ pub struct Call {
     pub this_try: Try,
     /// The card's own folder. It exists if [`Runner::uses_workspace`].
     pub workspace: PathBuf,
+    pub card_access: Option<CardAccess>,
+}
+
+/// How an agent reaches its own card through the API, while its run lasts.
+#[derive(Clone, Debug)]
+pub struct CardAccess {
+    pub url: String,
+    pub token: SecretString,
+}
+
+impl CardAccess {
+    const VARIABLES: [&str; 2] = ["KANBRIDGE_API_URL", "KANBRIDGE_CARD_TOKEN"];
+
+    pub fn from_environment() -> Option<Self> {
+        let [url, token] = Self::VARIABLES.map(|name| std::env::var(name).ok());
+        Some(Self { url: url?, token: token?.into() })
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (String, OsString)> {
+        Self::VARIABLES.map(str::to_owned).into_iter().zip([&self.url, self.token.expose_secret()].map(OsString::from))
+    }
 }
 
 /// The daemon's line to a try while it works.

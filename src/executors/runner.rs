@@ -50,7 +50,8 @@ impl Runner {
 
     /// Follows a try to its end. `link.progress` must be read meanwhile, or closed.
     pub async fn run(&self, call: &Call, link: Link) -> Result<Answer, Failure> {
-        let reporter = Reporter::new(Blanker::load(&self.secrets), link.progress, link.approvals);
+        let blanker = Blanker::load(&self.secrets).and(call.card_access.as_ref().map(|access| access.token.clone()));
+        let reporter = Reporter::new(blanker, link.progress, link.approvals);
         let outcome = self.supervise(call, &reporter, link.stop).await;
         reporter.flush().await;
         match outcome.and_then(accept) {

@@ -1,14 +1,12 @@
 //! The container's health check, so that the image needs no curl.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(4);
 
-pub async fn ask(mut address: SocketAddr) -> reqwest::Result<()> {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+pub async fn ask(address: SocketAddr) -> reqwest::Result<()> {
+    let address = crate::server::reachable(address);
     let client = kanbridge_connectors::http::client_builder().no_proxy().timeout(PATIENCE).build()?;
     client.get(format!("http://{address}/healthz")).send().await?.error_for_status().map(drop)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 use kanbridge_connectors::{Card, CardId, ColumnId, Listing, Priority};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::config::{BoardConfig, BoardName, Config};
@@ -59,7 +60,7 @@ pub struct Agents {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct AgentEntry {
     pub id: String,
     pub name: String,
@@ -71,14 +72,14 @@ pub struct AgentEntry {
     pub prompt: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TeamEntry {
     pub id: String,
     pub name: String,
     pub connections: Vec<ConnectionEntry>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ConnectionEntry {
     pub from: String,
     pub to: String,

@@ -1,25 +1,39 @@
-//! The two listeners: the API, behind its token, and webhooks, which a tunnel may expose.
+//! The two listeners: the dashboard, API and MCP behind the token, and webhooks, which a tunnel may expose.
 
+mod access;
 pub mod api;
+pub mod client;
+pub mod mcp;
+mod metrics;
+mod page;
+mod routes;
 mod webhooks;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
 use anyhow::Context;
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::config::Server;
 use crate::daemon::Operations;
+use crate::daemon::passes::Passes;
+use access::Access;
 
 const DEFAULT_PORT: u16 = 8650;
 
-pub async fn listen(config: &Server, operations: Operations, services: &mut JoinSet<()>) -> anyhow::Result<()> {
+pub async fn listen(
+    config: &Server,
+    operations: Operations,
+    services: &mut JoinSet<()>,
+) -> anyhow::Result<Arc<Access>> {
     let state_dir = operations.state_dir.clone();
     let token = match &config.token_env {
         Some(name) => name.load()?,
@@ -39,10 +53,29 @@ pub async fn listen(config: &Server, operations: Operations, services: &mut Join
         Err(_) if config.listen.is_none() => bind(on_loopback(0), "server.listen").await?,
         listener => listener?,
     };
-    state_dir.publish_address(listener.local_addr()?)?;
-    tracing::info!("the API is at http://{}", listener.local_addr()?);
-    services.spawn(serve(listener, api::guarded(operations, token).merge(health)));
-    Ok(())
+    let address = listener.local_addr()?;
+    state_dir.publish_address(address)?;
+    tracing::info!("the API is at http://{address}");
+    let access =
+        Arc::new(Access { passes: Passes(token), operations, address, dashboard_url: config.dashboard_url.clone() });
+    services.spawn(serve(listener, health.merge(admin(&access)).layer(map_response(page::harden))));
+    Ok(access)
+}
+
+fn admin(access: &Arc<Access>) -> Router {
+    let guard = from_fn_with_state(access.clone(), access::guard);
+    let api = api::router(access.operations.clone()).layer(Extension(access.clone())).layer(guard.clone());
+    let open = Router::new().route("/sign-in", get(access::sign_in)).route("/readyz", get(ready));
+    let fronts = page::router().merge(mcp::router(api.clone())).layer(guard);
+    open.with_state(access.clone()).merge(api).merge(fronts)
+}
+
+/// Where this machine reaches a listener.
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
 }
 
 async fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
@@ -61,5 +94,12 @@ async fn health(State(operations): State<Operations>) -> (StatusCode, &'static s
     match operations.store_trouble() {
         None => (StatusCode::OK, "ok\n"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the state cannot be stored\n"),
+    }
+}
+
+async fn ready(State(access): State<Arc<Access>>) -> (StatusCode, &'static str) {
+    match access.operations.is_ready().await {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "it is stopping, or the state cannot be stored\n"),
     }
 }

@@ -2,6 +2,7 @@
 
 mod executors;
 mod flow;
+mod fronts;
 mod git;
 mod hosted;
 mod queue;

@@ -210,7 +210,7 @@ impl Project {
 
     pub fn spawn(&self, arguments: &[&str]) -> Daemon {
         let log = tempfile::Builder::new().prefix("log-").tempfile().unwrap().into_temp_path();
-        let child = self.command(arguments).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let child = self.command(arguments).stdout(Stdio::null()).stderr(File::create(&log).unwrap()).spawn().unwrap();
         Daemon { child, log }
     }
 

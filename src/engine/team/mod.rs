@@ -221,6 +221,14 @@ impl Exchange {
         ends.filter(move |(_, until)| *until > now && self.ending.is_none())
     }
 
+    /// Each agent that has a turn, once alone and once with each sender of its inputs.
+    pub fn open_turns(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.briefs.iter().filter(|brief| brief.stage == Stage::Open).flat_map(|brief| {
+            let senders = brief.inputs.iter().map(|input| Some(self.briefs[input.sender].agent.as_str()));
+            senders.chain([None]).map(|sender| (brief.agent.as_str(), sender))
+        })
+    }
+
     /// Whether any trigger looks at this run's output before it is complete.
     pub fn is_watched(&self, run: usize) -> bool {
         self.outgoing(run).into_iter().any(|index| self.team.connections[index].trigger != Trigger::OnComplete)

@@ -20,7 +20,7 @@ pub use plain::Settings;
 use super::lines::Lines;
 use super::process::{Event, Launch, Launcher, Process, locate};
 use super::reporter::Reporter;
-use super::{Answer, Call, Executor, Failure, FailureClass, Job, Progress, Streaming};
+use super::{Answer, Call, CardAccess, Executor, Failure, FailureClass, Job, Progress, Streaming};
 use crate::roster::Agent;
 
 /// A program and its arguments.
@@ -165,6 +165,7 @@ impl Command {
         std::fs::create_dir(&files.output_dir).map_err(local_fault)?;
         let mut launch = self.program.launch(&self.launcher, &call.workspace);
         launch.env.extend(variables(call, &files));
+        launch.env.extend(call.card_access.iter().flat_map(CardAccess::variables));
         let mut reader = self.preset.prepare(&call.job, &files, &mut launch).map_err(local_fault)?;
 
         let start = async {

@@ -57,7 +57,7 @@ impl Bench {
         };
         let this_try = Try { key: "key-1".into(), attempt: 1, generation: 0, resend: false, handle: None };
         let runner = Runner::all(&config).remove(&"x".into()).unwrap();
-        Self { dir, config, runner, call: Call { job, this_try, workspace } }
+        Self { dir, config, runner, call: Call { job, this_try, workspace, card_access: None } }
     }
 
     fn start(&self) -> Running {

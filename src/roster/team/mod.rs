@@ -1,6 +1,7 @@
 //! A team: agents, and the connections between them. A transition stores its team, so these types are part of the
 //! state format.
 
+pub mod edit;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -23,13 +23,14 @@ const AGENT: Key = &["Agent", "Via", "代理", "智能体", "智能體"];
 const MAX_ROUNDS: Key = &["Max rounds", "最大轮数", "最大轮次", "最多轮数", "最大回合数", "最大輪數", "最大輪次"];
 const COOLDOWN: Key = &["Cooldown", "冷却", "冷却时间", "冷卻", "冷卻時間"];
 const STOP: Key = &["Stop keyword", "停止关键词", "停止关键字", "停止词", "终止关键词", "停止關鍵詞", "停止關鍵字"];
+pub const TRIGGER_KEYS: [Key; 3] = [TRIGGER, KEYWORD, IDLE];
 const KEYS: &[Key] = &[TRIGGER, KEYWORD, IDLE, TRANSFORM, TEMPLATE, LINES, AGENT, MAX_ROUNDS, COOLDOWN, STOP];
 
 const TRIGGERS: [&str; 4] = ["on-complete", "on-idle", "on-keyword", "always"];
 const TRANSFORMS: [&str; 5] = ["full-output", "raw", "prompt-wrap", "summary", "ai-routing"];
 const ARROWS: [&str; 8] = ["-->", "->", "=>", "－＞", "－>", "—>", "⟶", "➔"];
 const MOST_CONNECTIONS: usize = 100;
-const DEFAULT_IDLE: Duration = Duration::from_secs(8);
+pub const DEFAULT_IDLE: Duration = Duration::from_secs(8);
 const DEFAULT_LINES: usize = 50;
 
 /// The teams in `text`, the content of `file`, and the likely mistakes that do not keep them from being used.

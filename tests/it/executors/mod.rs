@@ -15,12 +15,12 @@ use crate::support::Project;
 
 const KEY: &str = "a-key-for-the-gateway";
 
-fn options(approval_seconds: u64) -> Options {
+pub fn options(approval_seconds: u64) -> Options {
     Options { key: KEY.into(), multiplex: false, approval_timeout: Duration::from_secs(approval_seconds) }
 }
 
 /// The blog on a Hermes gateway, with the card `Tides` at its last agent.
-fn on_gateway(url: &str, more_keys: &str) -> Project {
+pub fn on_gateway(url: &str, more_keys: &str) -> Project {
     let mut project = with_card(&format!("kind = 'hermes'\nbase_url = '{url}'\n{more_keys}"));
     project.set_env("API_SERVER_KEY", KEY);
     project

@@ -1,20 +1,35 @@
 //! What people and programs can ask of kanbridge. Every front, whether API or command line, goes through here.
 
+mod boards;
+mod cards;
+mod flow;
+mod listings;
+mod markup;
+mod overview;
+mod runs;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use kanbridge_connectors::{Board, CardId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
+pub use boards::Selection;
+pub use cards::{CardToAdd, Destination, Patience, Words};
+pub use overview::Overview;
+
 use super::driver::{Inbox, Message};
+use super::events::Events;
 use super::run_log::RunLogs;
 use super::{Peers, StateDir};
 use crate::config::BoardName;
 use crate::engine::record::{BlobId, CardKey, Part, Transition};
 use crate::engine::view::{self, CardStatus, TransitionView};
 use crate::engine::{Command, Engine, Event, Refusal};
-use crate::executors::Job;
+use crate::executors::{Job, RunKey};
+use crate::problem::suggest;
 use crate::store::{self, Store, export};
 
 #[derive(Clone)]
@@ -25,6 +40,8 @@ pub struct Operations {
     pub(super) setup_problem: watch::Receiver<Option<String>>,
     pub(super) store_trouble: watch::Receiver<Option<String>>,
     pub(super) running: bool,
+    pub(super) listings: listings::Listings,
+    pub events: Events,
     pub state_dir: StateDir,
 }
 
@@ -33,7 +50,21 @@ pub enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("the board: {0}")]
+    Board(String),
+    #[error("{0}")]
     Unavailable(String),
+}
+
+impl From<kanbridge_connectors::Error> for Error {
+    fn from(error: kanbridge_connectors::Error) -> Self {
+        Self::Board(error.message)
+    }
 }
 
 impl From<store::Error> for Error {
@@ -42,7 +73,7 @@ impl From<store::Error> for Error {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// False when the answer comes from the state folder alone.
     pub running: bool,
@@ -52,7 +83,7 @@ pub struct Status {
     pub engine: view::Status,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Why {
     pub running: bool,
     #[serde(flatten)]
@@ -62,13 +93,13 @@ pub struct Why {
     pub transition: TransitionView,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Logs {
     /// Oldest first.
     pub runs: Vec<RunLog>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RunLog {
     pub column: String,
     pub agent: String,
@@ -96,6 +127,25 @@ impl Operations {
             Some(trouble) = trouble => Err(Error::Unavailable(trouble)),
             outcome = visit => outcome.ok_or_else(|| Error::Unavailable("kanbridge is stopping".to_owned())),
         }
+    }
+
+    async fn look<T: Send + 'static>(&self, work: impl FnOnce(&Engine) -> T + Send + 'static) -> Result<T, Error> {
+        self.visit(|engine| work(engine)).await
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        self.look(|engine| !engine.is_draining()).await.unwrap_or(false)
+    }
+
+    pub async fn card_of_run(&self, run: RunKey) -> Result<Option<CardKey>, Error> {
+        self.look(move |engine| engine.card_of_run(&run).cloned()).await
+    }
+
+    fn needed_board(&self, name: &BoardName) -> Result<Arc<dyn Board>, Error> {
+        self.board(name).ok_or_else(|| {
+            let remedy = suggest(name.as_str(), self.peers.borrow().boards.keys().map(BoardName::as_str));
+            Error::NotFound(format!("there is no board `{name}`; {remedy}"))
+        })
     }
 
     pub fn store_trouble(&self) -> Option<String> {

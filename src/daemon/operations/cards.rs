@@ -1,0 +1,269 @@
+//! What a person does on a board, done through its connector: reading, adding, moving and commenting on cards.
+
+use std::time::Duration;
+
+use kanbridge_connectors::{Card, CardId, Change, Move, NewCard, Place, Token, Write, fold_name};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::boards::{CardView, column_called};
+use super::listings::{handle, is_provisional};
+use super::{Error, Operations};
+use crate::config::BoardName;
+use crate::engine::digest;
+use crate::engine::record::CardKey;
+use crate::engine::triage::{LONGEST_BODY, LONGEST_TITLE};
+
+const MOST_BLOCKERS: usize = 50;
+const DEFAULT_WAIT: u64 = 50;
+const LONGEST_WAIT: u64 = 100;
+const WAIT_STEP: Duration = Duration::from_millis(100);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CardToAdd {
+    pub title: String,
+    /// Markdown. It is all that the agent is told of the task.
+    #[serde(default)]
+    pub body: String,
+    /// A column's name or id. One with a route starts its agent. The first column unless given.
+    pub column: Option<String>,
+    pub assignee: Option<String>,
+    /// Ids of cards on this board that must finish first. The agent gets their results.
+    #[serde(default, alias = "depends_on", alias = "dependencies")]
+    pub after: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Destination {
+    /// A column's name or id.
+    pub column: String,
+    /// Takes the place of the card's first assignee.
+    pub assignee: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Words {
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Patience {
+    /// 50 unless given, and at most 100.
+    pub timeout_seconds: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CardRef {
+    pub board: BoardName,
+    pub id: CardId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Content {
+    #[serde(flatten)]
+    pub card: CardView,
+    /// Nothing more happens to it unless a person steps in.
+    pub settled: bool,
+    pub body: String,
+    pub blockers: Vec<CardId>,
+    pub comments: Vec<Said>,
+    /// As they now stand on the card, oldest first.
+    pub results: Vec<Said>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Said {
+    pub by: Option<String>,
+    pub text: String,
+}
+
+fn token_of(text: &str) -> Token {
+    format!("kb{}", digest(text)).into()
+}
+
+fn new_write(change: Change) -> Write {
+    Write { token: token_of(&fastrand::u128(..).to_string()), change, resend: false }
+}
+
+fn missing(name: impl std::fmt::Display) -> Error {
+    Error::NotFound(format!("there is no card `{name}`; list the cards to see their ids"))
+}
+
+impl Operations {
+    /// Any card of any board, by `board/id`, id, key or title.
+    pub async fn card_called(&self, name: &str) -> Result<CardKey, Error> {
+        if let Some((board, id)) = name.split_once('/').filter(|(board, _)| self.board(&(*board).into()).is_some()) {
+            return Ok(CardKey { board: board.into(), id: id.into() });
+        }
+        let typed = name.to_owned();
+        let known = self.look(move |engine| engine.card_called(&typed)).await?;
+        if let Some(key) = known.as_ref().ok().filter(|key| key.id.as_str() == name) {
+            return Ok(key.clone());
+        }
+        let (boards, folded, mut found) = (self.peers.borrow().boards.clone(), fold_name(name), Vec::new());
+        let is_called = |card: &&Card| {
+            handle(card).as_str() == name || card.key.iter().chain([&card.title]).any(|it| fold_name(it) == folded)
+        };
+        for (board, connector) in boards {
+            let kept = self.listings.recent(&board, &*connector, &self.events).await;
+            let called = kept.listing.cards.iter().filter(is_called);
+            found.extend(called.map(|card| CardKey { board: board.clone(), id: handle(card) }));
+        }
+        match found.as_slice() {
+            [] => known.map_err(|_| missing(name)),
+            [only] => Ok(only.clone()),
+            several => Err(Error::Invalid(format!("`{name}` fits {} cards; name one as `board/id`", several.len()))),
+        }
+    }
+
+    async fn read(&self, key: &CardKey) -> Result<Card, Error> {
+        let board = self.needed_board(&key.board)?;
+        let card = if is_provisional(&key.id) {
+            let kept = self.listings.recent(&key.board, &*board, &self.events).await;
+            kept.listing.cards.iter().find(|card| handle(card) == key.id).cloned()
+        } else {
+            board.read(&key.id).await?
+        };
+        card.ok_or_else(|| missing(&key.id))
+    }
+
+    /// The card, with an id that lasts.
+    async fn identified(&self, key: &CardKey) -> Result<Card, Error> {
+        let card = self.read(key).await?;
+        let id = self.needed_board(&key.board)?.identify(&card).await?;
+        let mut kept = self.listings.kept(&key.board).await;
+        kept.listing.cards.iter_mut().find(|it| handle(it) == key.id).into_iter().for_each(|it| it.id = id.clone());
+        Ok(Card { id, ..card })
+    }
+
+    pub async fn content(&self, key: CardKey) -> Result<Content, Error> {
+        let at = key.clone();
+        let (settled, status, routing) = self
+            .look(move |engine| (engine.is_settled(&at), engine.card_status(&at), engine.routing(&at.board).cloned()))
+            .await?;
+        let card = self.needed_board(&key.board)?.fill(self.read(&key).await?).await?;
+        let routing = routing.unwrap_or_default();
+        Ok(Content {
+            card: CardView::new(&key.board, &card, routing.column_name(&card.place.column)).with(status),
+            settled,
+            body: card.body,
+            blockers: card.blockers.into_iter().map(|blocker| blocker.id).collect(),
+            comments: card
+                .comments
+                .into_iter()
+                .map(|it| Said { by: it.author.map(|by| by.name), text: it.text })
+                .collect(),
+            results: card.results.into_iter().map(|it| Said { by: Some(it.agent), text: it.text }).collect(),
+        })
+    }
+
+    pub async fn wait_for(&self, key: CardKey, patience: Patience) -> Result<Content, Error> {
+        let patience = Duration::from_secs(patience.timeout_seconds.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT));
+        let settles = async {
+            while self.is_settled(key.clone()).await.is_ok_and(|settled| !settled) {
+                tokio::time::sleep(WAIT_STEP).await;
+            }
+        };
+        let _ = tokio::time::timeout(patience, settles).await;
+        self.content(key).await
+    }
+
+    async fn is_settled(&self, key: CardKey) -> Result<bool, Error> {
+        self.look(move |engine| engine.is_settled(&key)).await
+    }
+
+    /// A second request with the same `key` gives the first one's card.
+    pub async fn add_card(&self, name: BoardName, new: CardToAdd, key: Option<String>) -> Result<CardRef, Error> {
+        let (board, title) = (self.needed_board(&name)?, new.title.split_whitespace().collect::<Vec<_>>().join(" "));
+        if !(1..=LONGEST_TITLE).contains(&title.len())
+            || new.body.len() > LONGEST_BODY
+            || new.after.len() > MOST_BLOCKERS
+        {
+            return Err(Error::Invalid(format!(
+                "a title takes 1 to {LONGEST_TITLE} bytes, a body up to {LONGEST_BODY}, and `after` {MOST_BLOCKERS} cards"
+            )));
+        }
+        let mut blockers = Vec::new();
+        for id in &new.after {
+            let id = id.strip_prefix(&format!("{name}/")).unwrap_or(id);
+            blockers.push(self.identified(&CardKey { board: name.clone(), id: id.into() }).await?.id);
+        }
+        // Held to the end, so that a repeat waits for the first request.
+        let mut kept = self.listings.kept(&name).await;
+        let token = token_of(&format!("{name}\n{}", key.clone().unwrap_or_else(|| fastrand::u128(..).to_string())));
+        let (at, sought) = (name.clone(), token.clone());
+        if let Some(id) = self.look(move |engine| engine.card_created_by(&at, &sought)).await? {
+            return Ok(CardRef { board: name, id });
+        }
+        let columns = self.columns(&name).await?;
+        let first = columns.first().map(|column| column.id.to_string());
+        let column = column_called(&columns, &new.column.or(first).unwrap_or_default())?.id.clone();
+        let (body, assignee, resend) = (new.body, new.assignee, key.is_some());
+        let card = NewCard { token: token.clone(), resend, column, title, body, assignee, parent: None, blockers };
+        let id = board.create(&card).await?;
+        if kept.listing.cards.iter().all(|listed| listed.id != id) {
+            let place = Place { column: card.column, assignees: Vec::from_iter(card.assignee) };
+            kept.listing.cards.push(Card::new(id.clone(), card.title, place));
+        }
+        if resend {
+            let created = CardKey { board: name.clone(), id: id.clone() };
+            self.visit(move |engine| engine.remember_creation(&created, token)).await?;
+        }
+        self.changed(name, id).await
+    }
+
+    pub async fn move_card(
+        &self,
+        key: CardKey,
+        Destination { column, assignee }: Destination,
+    ) -> Result<CardRef, Error> {
+        let to = column_called(&self.columns(&key.board).await?, &column)?.id.clone();
+        let Card { id, place: from, arrival: since, .. } = self.identified(&key).await?;
+        let assign = assignee.filter(|name| !from.assignees.iter().any(|it| fold_name(it) == fold_name(name)));
+        if to != from.column || assign.is_some() {
+            let unassign = from.assignees.first().filter(|_| assign.is_some()).cloned();
+            let step = Move { from, since, to: to.clone(), unassign, assign };
+            self.needed_board(&key.board)?.write(&id, &[new_write(Change::Move(step))]).await?;
+        }
+        let mut kept = self.listings.kept(&key.board).await;
+        kept.listing.cards.iter_mut().filter(|it| it.id == id).for_each(|it| it.place.column = to.clone());
+        drop(kept);
+        self.changed(key.board, id).await
+    }
+
+    pub async fn comment(&self, key: CardKey, words: Words) -> Result<CardRef, Error> {
+        let (text, id) = (words.checked()?, self.identified(&key).await?.id);
+        self.needed_board(&key.board)?.comment(&id, &text).await?;
+        self.changed(key.board, id).await
+    }
+
+    /// An agent's words are a note, so that they never pass for a person's reply.
+    pub async fn note(&self, key: CardKey, words: Words) -> Result<CardRef, Error> {
+        let note = Change::Note { text: format!("The agent notes: {}", words.checked()?) };
+        self.needed_board(&key.board)?.write(&key.id, &[new_write(note)]).await?;
+        self.changed(key.board, key.id).await
+    }
+
+    async fn columns(&self, name: &BoardName) -> Result<Vec<kanbridge_connectors::Column>, Error> {
+        let board = name.clone();
+        let known = self.look(move |engine| engine.routing(&board).map(|routing| routing.columns.clone())).await?;
+        match known.filter(|columns| !columns.is_empty()) {
+            Some(columns) => Ok(columns),
+            None => Ok(self.needed_board(name)?.list().await?.columns),
+        }
+    }
+
+    /// A connector takes what it wrote itself for no news, so the engine is told.
+    async fn changed(&self, board: BoardName, id: CardId) -> Result<CardRef, Error> {
+        self.hint(board.clone(), vec![id.clone()]).await?;
+        self.events.board_changed(&board);
+        Ok(CardRef { board, id })
+    }
+}
+
+impl Words {
+    fn checked(self) -> Result<String, Error> {
+        let text = Some(self.text.trim()).filter(|text| (1..=LONGEST_BODY).contains(&text.len()));
+        text.map(str::to_owned).ok_or_else(|| Error::Invalid(format!("a comment takes 1 to {LONGEST_BODY} bytes")))
+    }
+}

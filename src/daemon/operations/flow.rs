@@ -1,0 +1,186 @@
+//! Boards and teams as graphs, with where work is now, and edits to a team's connections.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kanbridge_connectors::ColumnId;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Operations};
+use crate::config::BoardName;
+use crate::engine::Engine;
+use crate::engine::routing::Routing;
+use crate::engine::view::{CardState, CardStatus};
+use crate::onboard::listing::{AgentEntry, TeamEntry};
+use crate::roster::team::edit::{self, Edit};
+use crate::roster::team::{Team, Trigger};
+
+const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, JsonSchema)]
+pub struct Agents {
+    pub agents: Vec<AgentEntry>,
+    pub teams: Vec<TeamEntry>,
+    /// Which column of which board starts each.
+    pub routes: Vec<RouteEntry>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RouteEntry {
+    pub board: BoardName,
+    pub column: String,
+    pub assignee: Option<String>,
+    pub agent: String,
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Flow {
+    pub boards: Vec<Graph>,
+    pub teams: Vec<Graph>,
+    /// All that a team can have as members.
+    pub agents: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Graph {
+    pub name: String,
+    pub tiles: Vec<Tile>,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Tile {
+    pub id: String,
+    pub name: String,
+    pub detail: String,
+    pub running: usize,
+    pub waiting: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Line {
+    pub from: String,
+    pub to: String,
+    /// A team's trigger, or a branch's condition.
+    pub label: String,
+    pub keyword: Option<String>,
+    /// Work is on its way along it.
+    pub lit: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Wiring {
+    /// `on-complete` unless given; or `on-idle`, `on-keyword` or `always`.
+    trigger: Option<String>,
+    /// For `on-keyword`.
+    keyword: Option<String>,
+}
+
+impl Operations {
+    pub async fn agents(&self) -> Result<Agents, Error> {
+        let setup = self.peers.borrow().setup.clone();
+        self.look(move |engine| {
+            let boards =
+                setup.config.boards.iter().filter_map(|board| Some((&board.name, engine.routing(&board.name)?)));
+            let routes = boards.flat_map(|(board, routing)| {
+                routing.routes.iter().map(|route| RouteEntry {
+                    board: board.clone(),
+                    column: routing.column_name(&route.key.column).to_owned(),
+                    assignee: route.assignee.clone(),
+                    agent: route.agent.clone(),
+                    next: route.next.as_ref().map(|next| routing.column_name(next).to_owned()),
+                })
+            });
+            let routes: Vec<_> = routes.collect();
+            let routed: BTreeSet<_> =
+                routes.iter().flat_map(|it| setup.roster.agents_of(&it.agent)).map(|it| &it.id).collect();
+            let agents = setup.roster.agents.iter().filter(|it| !it.prompt.is_empty() || routed.contains(&it.id));
+            let agents = agents.cloned().map(AgentEntry::from).collect();
+            Agents { agents, teams: setup.roster.teams.iter().map(TeamEntry::from).collect(), routes }
+        })
+        .await
+    }
+
+    pub async fn flow(&self) -> Result<Flow, Error> {
+        let setup = self.peers.borrow().setup.clone();
+        self.look(move |engine| {
+            let cards = engine.status().cards;
+            let boards = setup.config.boards.iter().map(|board| &board.name);
+            Flow {
+                boards: boards.filter_map(|name| Some(board_graph(name, engine.routing(name)?, &cards))).collect(),
+                teams: setup.roster.teams.iter().map(|team| team_graph(team, engine)).collect(),
+                agents: setup.roster.with_prompts().map(|agent| agent.id.clone()).collect(),
+            }
+        })
+        .await
+    }
+
+    /// Adds a connection or changes its trigger, or with no wiring removes it. Returns once the daemon goes by it.
+    pub async fn rewire(&self, [team, from, to]: [String; 3], wiring: Option<Wiring>) -> Result<String, Error> {
+        static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let trigger = wiring.map(|it| edit::trigger(it.trigger.as_deref(), it.keyword.as_deref())).transpose();
+        let edit = Edit { team, from, to, trigger: trigger.map_err(Error::Invalid)? };
+        let (_turn, mut peers) = (ONE_AT_A_TIME.lock().await, self.peers.clone());
+        let setup = peers.borrow().setup.clone();
+        let teams = edit.save(&setup.config.teams, &setup.roster).map_err(Error::Invalid)?;
+        let reloaded =
+            tokio::time::timeout(RELOAD_PATIENCE, peers.wait_for(|it| it.setup.roster.teams == teams)).await.is_ok();
+        Ok(if reloaded { "Saved, and in use." } else { "Saved, but the set-up has not been reloaded; see `status`." }
+            .into())
+    }
+}
+
+fn board_graph(name: &BoardName, routing: &Routing, cards: &[CardStatus]) -> Graph {
+    let count = |column: &ColumnId, states: &[CardState]| {
+        let there =
+            cards.iter().filter(|it| it.board == *name && it.column.as_deref() == Some(routing.column_name(column)));
+        there.filter(|card| states.contains(&card.state)).count()
+    };
+    let running = |column: &ColumnId| count(column, &[CardState::Running, CardState::Writing]);
+    let tiles = routing.columns.iter().map(|column| {
+        let routes = routing.routes.iter().filter(|route| route.key.column == column.id);
+        Tile {
+            id: column.id.to_string(),
+            name: column.name.clone(),
+            detail: routes.map(|route| route.agent.as_str()).collect::<Vec<_>>().join(", "),
+            running: running(&column.id),
+            waiting: count(&column.id, &[CardState::Queued, CardState::Waiting, CardState::Held]),
+        }
+    });
+    let lines = routing.routes.iter().flat_map(|route| {
+        let from = &route.key.column;
+        let line = move |to: &ColumnId, label: String| Line {
+            from: from.to_string(),
+            to: to.to_string(),
+            lit: label.is_empty() && running(from) > 0,
+            label,
+            keyword: None,
+        };
+        let branches = route.branches.iter().map(move |branch| line(&branch.next, branch.when.to_string()));
+        let children = route.children.iter().map(move |column| line(column, "child cards".to_owned()));
+        route.next.iter().map(move |next| line(next, String::new())).chain(branches).chain(children)
+    });
+    Graph { name: name.to_string(), tiles: tiles.collect(), lines: lines.collect() }
+}
+
+fn team_graph(team: &Team, engine: &Engine) -> Graph {
+    let exchanges = engine.exchanges().filter(|exchange| exchange.team.id == team.id);
+    let turns: BTreeSet<(&str, Option<&str>)> = exchanges.flat_map(|exchange| exchange.open_turns()).collect();
+    let tiles = team.members().into_iter().map(|agent| Tile {
+        id: agent.to_owned(),
+        name: agent.to_owned(),
+        detail: if agent == team.first() { "starts" } else { "" }.to_owned(),
+        running: usize::from(turns.contains(&(agent, None))),
+        waiting: 0,
+    });
+    let lines = team.connections.iter().map(|it| Line {
+        from: it.from.clone(),
+        to: it.to.clone(),
+        label: it.trigger.word().to_owned(),
+        keyword: if let Trigger::OnKeyword(keyword) = &it.trigger { Some(keyword.clone()) } else { None },
+        lit: turns.contains(&(&*it.to, Some(&*it.from))),
+    });
+    Graph { name: team.id.clone(), tiles: tiles.collect(), lines: lines.collect() }
+}

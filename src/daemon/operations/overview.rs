@@ -1,0 +1,103 @@
+//! All boards at a glance.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Error, Operations};
+use crate::config::BoardName;
+use crate::engine::record::StageTimes;
+use crate::engine::spending::{Spent, hour_of};
+use crate::engine::view::{AgentUsage, BoardStatus, CardState, CardStatus, PausedExecutor};
+
+const MOST_LISTED: usize = 100;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Overview {
+    pub paused: bool,
+    /// Why the config or roster on disk is not the one in use.
+    pub setup_error: Option<String>,
+    pub boards: Vec<BoardOverview>,
+    pub paused_executors: Vec<PausedExecutor>,
+    /// The first 100 cards that are held or have failed.
+    pub needs_person: Vec<CardStatus>,
+    pub stages: Vec<Stage>,
+    /// The last 24 hours, oldest first.
+    pub hours: Vec<Hour>,
+    pub usage: Vec<AgentUsage>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BoardOverview {
+    #[serde(flatten)]
+    pub status: BoardStatus,
+    /// How many cards are in each state.
+    pub cards: BTreeMap<CardState, usize>,
+    /// Null for a board without a vendor.
+    pub rate: Option<RateBudget>,
+}
+
+/// Of the token, and so of all boards that share it.
+#[derive(Serialize, JsonSchema)]
+pub struct RateBudget {
+    pub used: usize,
+    pub limit: u32,
+    pub window_seconds: f64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stage {
+    pub board: BoardName,
+    pub column: String,
+    #[serde(flatten)]
+    pub times: StageTimes,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Hour {
+    #[schemars(with = "String")]
+    pub start: Timestamp,
+    #[serde(flatten)]
+    pub spent: Spent,
+}
+
+impl Operations {
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        let super::Status { setup_error, engine: mut status, .. } = self.status().await?;
+        let (stages, spending) = self.look(|engine| (engine.stage_times(), engine.spending().clone())).await?;
+        let mut counts: BTreeMap<BoardName, BTreeMap<CardState, usize>> = BTreeMap::new();
+        for card in &status.cards {
+            *counts.entry(card.board.clone()).or_default().entry(card.state).or_default() += 1;
+        }
+        let board = |status: BoardStatus| BoardOverview {
+            cards: counts.remove(&status.name).unwrap_or_default(),
+            rate: self.board(&status.name).and_then(|board| board.rate_use()).map(|rate| RateBudget {
+                used: rate.used,
+                limit: rate.limit,
+                window_seconds: rate.window.as_secs_f64(),
+            }),
+            status,
+        };
+        let hour = |hour: i64| {
+            let mut spent = Spent::default();
+            spending.iter().filter(|(account, _)| account.hour == hour).for_each(|(_, more)| spent.add(*more));
+            Hour { start: Timestamp::from_second(hour * 3600).unwrap_or_default(), spent }
+        };
+        status.cards.retain(|card| matches!(card.state, CardState::Held | CardState::Failed));
+        status.cards.sort_by_key(|card| card.state);
+        status.cards.truncate(MOST_LISTED);
+        let now = hour_of(Timestamp::now());
+        Ok(Overview {
+            paused: status.paused,
+            setup_error,
+            boards: status.boards.into_iter().map(board).collect(),
+            paused_executors: status.paused_executors,
+            needs_person: status.cards,
+            stages: stages.into_iter().map(|(board, column, times)| Stage { board, column, times }).collect(),
+            hours: (now - 23..=now).map(hour).collect(),
+            usage: status.usage,
+        })
+    }
+}

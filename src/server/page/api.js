@@ -1,0 +1,56 @@
+// The daemon's API.
+
+const WRITE_KEY = "kanbridge.write";
+
+/** The sign-in link leaves the key for writing in the fragment. */
+export function keepWriteKey() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("write");
+  if (key) {
+    localStorage.setItem(WRITE_KEY, key);
+    history.replaceState(null, "", location.pathname);
+  }
+}
+
+/**
+ * A path whose values are escaped.
+ * @param {TemplateStringsArray} parts
+ * @param {...(string | number)} values
+ */
+export function path(parts, ...values) {
+  return String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+}
+
+/** @param {CardRef} card */
+export const cardPath = ({ board, id }) => path`/api/cards/${`${board}/${id}`}`;
+
+/** @param {CardRef} card */
+export const cardLink = ({ board, id }) => path`/boards/${board}/cards/${id}`;
+
+/** @param {Response} response */
+async function answer(response) {
+  const body = await response.json();
+  if (!response.ok) throw new Error(body.error);
+  return body;
+}
+
+/**
+ * @template T
+ * @param {string} address
+ * @returns {Promise<T>}
+ */
+export async function get(address) {
+  return answer(await fetch(address));
+}
+
+/**
+ * @template [T={message: string}]
+ * @param {string} method
+ * @param {string} address
+ * @param {object} [body]
+ * @param {Record<string, string>} [headers]
+ * @returns {Promise<T>}
+ */
+export async function send(method, address, body = {}, headers = {}) {
+  const all = { ...headers, "Content-Type": "application/json", "X-Kanbridge-Write": localStorage.getItem(WRITE_KEY) ?? "" };
+  return answer(await fetch(address, { method, headers: all, body: JSON.stringify(body) }));
+}

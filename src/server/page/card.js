@@ -1,0 +1,102 @@
+// One card: what it says, what a person can do, and its timeline.
+
+import { cardLink, cardPath, get, path, send } from "./api.js";
+import { action, badge, h, notice, redraw, toast } from "./dom.js";
+import { moment } from "./format.js";
+import { runPanel } from "./run.js";
+
+/** @param {Why} why */
+function actions(why) {
+  const act = (/** @type {string} */ label, /** @type {string} */ verb, kind = "") =>
+    action(label, () => send("POST", `${cardPath(why)}/${verb}`), kind);
+  const cancel = act("Cancel", "cancel");
+  if (why.awaits_approval) return [act("Approve", "approve", "primary"), act("Deny", "deny"), cancel];
+  if (why.state === "held") return [act("Release", "retry", "primary"), cancel];
+  if (why.state === "waiting") return [act("Go ahead now", "retry"), cancel];
+  if (why.state === "running" || why.state === "queued" || why.state === "writing") return [cancel];
+  return why.state === "failed" || why.column === why.transition.column ? [act("Retry", "retry", "primary")] : [];
+}
+
+/**
+ * @param {Card} card
+ * @param {Why | null} why
+ */
+function heading(card, why) {
+  const isWebAddress = /^https?:/.test(card.url ?? "");
+  return [
+    h("p", { class: "faint" }, h("a", { href: path`/boards/${card.board}` }, card.board), card.column && ` / ${card.column}`,
+      card.key && ` · ${card.key}`, isWebAddress && " · ", isWebAddress && h("a", { href: card.url, rel: "noreferrer" }, "Open on its board")),
+    h("div", { class: "row title" }, h("h1", {}, card.title), h("div", { class: "buttons" }, why && actions(why))),
+    h("p", { class: "meta" }, badge(card.state), card.reason),
+  ];
+}
+
+/** @param {Content} content */
+function words({ body, comments }) {
+  return [
+    h("p", { class: body ? "text" : "faint" }, body || "It has no details."),
+    ...comments.map(({ by, text }) => h("div", { class: "comment" }, by && h("strong", {}, by), h("p", { class: "text" }, text))),
+  ];
+}
+
+/**
+ * @param {CardRef} card
+ * @returns {View}
+ */
+export function cardView(card) {
+  const [head, said, timeline] = [h("div"), h("div"), h("ol", { class: "timeline" })];
+  /** @type {Map<string, ReturnType<typeof runPanel>>} */
+  const panels = new Map();
+  /** @type {Content | null} */
+  let content = null;
+
+  const text = h("textarea", { rows: 3, required: true, "aria-label": "Comment", placeholder: "Feedback, or the reply to a question" });
+  async function submit(/** @type {SubmitEvent} */ event) {
+    event.preventDefault();
+    try {
+      card = await send("POST", `${cardPath(card)}/comments`, { text: text.value });
+      history.replaceState(null, "", cardLink(card));
+      [text.value, content] = ["", null];
+      element.dispatchEvent(new Event("outdated"));
+    } catch (error) {
+      toast(error);
+    }
+  }
+  const element = h("div", { class: "page" }, head, h("div", { class: "split" },
+    h("section", {}, h("h2", {}, "Timeline"), timeline),
+    h("section", {}, h("h2", {}, "On the card"), h("div", { class: "panel" }, said, h("form", { submit }, text, h("button", {}, "Comment"))))));
+
+  /** Each step is made once, so that what a person has opened or selected stays. */
+  function drawStep(/** @type {Transition} */ step, /** @type {boolean} */ latest) {
+    const key = step.began;
+    const item = [...timeline.children].find((it) => it.getAttribute("data-step") === key) ?? timeline.appendChild(h("li", { "data-step": key }, h("div")));
+    redraw(/** @type {HTMLElement} */ (item.firstChild),
+      h("div", { class: "row" }, h("span", { class: "meta" }, h("strong", {}, step.column), badge(step.state)), h("span", { class: "faint" }, moment(step.began))),
+      ["failed", "cancelled"].includes(step.state) && h("p", { class: "faint" }, step.reason));
+    return step.runs.filter((run) => run.started).map((run, index, runs) => {
+      const panel = panels.get(run.key) ?? runPanel(card, latest && index === runs.length - 1);
+      if (!panels.has(run.key)) item.append(panel.element);
+      panels.set(run.key, panel);
+      return panel.update(run, latest && !run.ended);
+    });
+  }
+
+  async function refresh() {
+    /** @type {Why | null} Not for a card that has never been at a route. */
+    const why = await get(cardPath(card)).catch(() => null);
+    // On a hosted board this costs requests, so it is read once.
+    if (!content) {
+      content = await get(`${cardPath(card)}/content`).catch((error) => redraw(said, notice(error.message)) ?? null);
+      if (content) redraw(said, words(content));
+    }
+    const shown = why ?? content;
+    if (shown) {
+      redraw(head, heading(shown, why));
+      document.title = `${shown.title} · kanbridge`;
+    }
+    const steps = why ? [...why.history, why.transition] : [];
+    await Promise.all(steps.flatMap((step) => drawStep(step, step === why?.transition)));
+  }
+
+  return { title: "Card", element, refresh, concerns: (news) => news.board === card.board && news.id === card.id };
+}

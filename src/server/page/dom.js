@@ -1,0 +1,124 @@
+// Building the page. Text only ever becomes text nodes.
+
+/** @typedef {Node | string | number | false | null | undefined} Child */
+/** @typedef {Record<string, string | number | boolean | null | ((event: never) => unknown)>} Attributes */
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes A function listens for the event of that name.
+ * @param {(Child | Child[])[]} children
+ */
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, /** @type {EventListener} */ (value));
+    else if (value !== false && value !== null) element.setAttribute(name, value === true ? "" : String(value));
+  }
+  for (const child of children.flat()) {
+    if (child || child === 0) element.append(child instanceof Node ? child : String(child));
+  }
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} attributes
+ * @param {...(Child | Child[])} children
+ */
+export const h = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+
+/**
+ * @template {keyof SVGElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} attributes
+ * @param {...(Child | Child[])} children
+ */
+export const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/**
+ * Replaces an element's children. What has a `data-key` keeps its focus and its scroll position.
+ * @param {HTMLElement} parent
+ * @param {...(Child | Child[])} children
+ */
+export function redraw(parent, ...children) {
+  const keyed = () => [...parent.querySelectorAll("[data-key]")].map((it) => /** @type {HTMLElement} */ (it));
+  const focused = document.activeElement?.getAttribute("data-key");
+  const scrolled = new Map(keyed().map((it) => [it.dataset.key, { left: it.scrollLeft, top: it.scrollTop }]));
+  parent.replaceChildren(...filled(h("div"), {}, children).childNodes);
+  for (const element of keyed()) {
+    const place = scrolled.get(element.dataset.key);
+    if (place?.left || place?.top) element.scrollTo(place);
+    if (element.dataset.key === focused) element.focus({ preventScroll: true });
+  }
+}
+
+let toastTimer = 0;
+
+/** @param {unknown} what A message or an error. */
+export function toast(what) {
+  const element = /** @type {HTMLElement} */ (document.getElementById("toast"));
+  element.textContent = what instanceof Error ? what.message : String(what);
+  element.className = what instanceof Error ? "shown trouble" : "shown";
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (element.className = ""), what instanceof Error ? 8000 : 3000);
+}
+
+/**
+ * A button that says how its work ended.
+ * @param {string} label
+ * @param {() => Promise<{message: string}>} work
+ */
+export function action(label, work, kind = "") {
+  return h("button", { class: kind, "data-key": label, click: () => work().then((done) => toast(done.message), toast) }, label);
+}
+
+/**
+ * A dialog that stays, with the error, until `submit` succeeds.
+ * @param {string} title
+ * @param {Child[]} fields
+ * @param {string[]} buttons The first is the main one.
+ * @param {(values: Record<string, string>, button: string) => Promise<unknown>} submit
+ */
+export function ask(title, fields, buttons, submit) {
+  const error = h("p", { class: "trouble", role: "alert" });
+  const form = h("form", {}, h("h2", {}, title), fields, error, h("div", { class: "buttons" },
+    buttons.map((label, index) => h("button", { class: index ? "" : "primary" }, label)),
+    h("button", { type: "button", class: "quiet", click: () => dialog.close() }, "Close")));
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const values = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+    submit(values, event.submitter?.textContent ?? "").then(() => dialog.close(), (why) => (error.textContent = why.message));
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {[value: string, text: string][]} options
+ * @param {string} [chosen]
+ */
+export function choice(label, name, options, chosen) {
+  const each = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("label", {}, label, h("select", { name, "aria-label": label }, each));
+}
+
+/** @param {State | null} state */
+export const badge = (state) => state && h("span", { class: `badge ${state}` }, state);
+
+/** @param {Child} text */
+export const notice = (text) => text && h("p", { class: "notice" }, text);
+
+/**
+ * @param {string[]} headings
+ * @param {Child[][]} rows
+ */
+export function table(headings, rows) {
+  const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
+  return h("table", { class: "figures" }, head, rows.map((row) => h("tr", {}, row.map((cell) => h("td", {}, cell)))));
+}

@@ -1,0 +1,132 @@
+//! The operations over HTTP.
+
+use kanbridge_fakes::kit::{FakeBoard, eventually};
+use kanbridge_fakes::model::{Model, Reply};
+use kanbridge_fakes::{jira, linear, notion, trello};
+
+use super::*;
+use crate::support::with_lines;
+
+fn titles(page: &Value) -> Vec<&str> {
+    page["cards"].as_array().unwrap().iter().map(|card| card["title"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn cards_come_in_pages_and_one_without_an_id_can_be_moved() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    let board = with_lines(&project.read("kanban.md"), "Ideas", "- [ ] One\n- [ ] 潮汐\n  - a\n- [ ] 潮汐\n  - b\n");
+    project.write("kanban.md", &with_lines(&board, "Done", "- [x] Four\n"));
+    let _daemon = project.start();
+    let first = project.get("/api/boards/blog/cards?limit=2").await;
+    assert_eq!((titles(&first), &first["total"], &first["next"]), (vec!["One", "潮汐"], &json!(4), &json!(2)));
+    let second = project.get("/api/boards/blog/cards?limit=2&offset=2").await;
+    assert_eq!((titles(&second), &second["next"]), (vec!["潮汐", "Four"], &Value::Null));
+    assert_eq!(titles(&project.get("/api/boards/blog/cards?search=o&column=done").await), ["Four"]);
+
+    let card = format!("/api/cards/{}/move", second["cards"][0]["id"].as_str().unwrap());
+    let (status, refusal) = answer(project.request(&format!("POST {card}")).json(&json!({ "column": "Reviw" }))).await;
+    assert!(status == 400 && refusal["error"].as_str().unwrap().contains("did you mean `Review`?"), "{refusal}");
+    let id = project.post(&card, json!({ "column": "Review" })).await["id"].as_str().unwrap().to_owned();
+    let card = project.get(&format!("/api/cards/{id}/wait")).await;
+    assert!(
+        card["settled"] == true && card["column"] == "Done" && card["body"].as_str().unwrap().ends_with('b'),
+        "{card}"
+    );
+    assert_eq!(card["results"], json!([{ "by": "Editor", "text": "Editor on 潮汐" }]));
+    assert_eq!(answer(project.request("GET /api/cards/nothing/content")).await.0, 404);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_card_is_added_once_commented_on_and_moved_on_every_kind_of_board() {
+    let fakes: [Box<dyn FakeBoard>; 5] = [
+        Box::new(kanbridge_fakes::markdown::Fake::start()),
+        Box::new(notion::Fake::start()),
+        Box::new(trello::Fake::start()),
+        Box::new(jira::Fake::start()),
+        Box::new(linear::Fake::start()),
+    ];
+    for fake in fakes {
+        let model = Model::start();
+        let mut project = Project::blog(&model);
+        fake.env().iter().for_each(|(name, value)| project.set_env(name, value));
+        let route = "routes = [{ column = 'Review', agent = 'Editor', next = 'Done' }]";
+        project.configure(&format!("[boards.main]\n{}\nsettle = '0s'\npoll = '1h'\n{route}", fake.config()));
+        let new = json!({ "title": "Tides", "column": "Review" });
+        let add = || done(project.request("POST /api/boards/main/cards").header("idempotency-key", "one").json(&new));
+        let daemon = project.start();
+        let (first, twin) = tokio::join!(add(), add());
+        let id = first["id"].as_str().unwrap();
+        let card = format!("/api/cards/main%2F{id}");
+        assert_eq!(project.get(&format!("{card}/wait")).await["column"], "Done");
+        daemon.kill();
+
+        let _daemon = project.start();
+        assert_eq!([&twin, &add().await], [&first; 2]);
+        project.post(&format!("{card}/comments"), json!({ "text": "Shorter, please." })).await;
+        project.post(&format!("{card}/move"), json!({ "column": "Review" })).await;
+        eventually("it is reworked", || model.count() == 2 && fake.look(id).unwrap().column == "Done").await;
+        assert!(model.requests()[1].prompt.contains("Shorter, please."));
+        assert_eq!(titles(&project.get("/api/boards/main/cards").await), ["Tides"]);
+    }
+}
+
+#[tokio::test]
+async fn events_a_runs_changes_and_metrics_follow_the_work_and_every_answer_fits_the_description() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.write("TEAMAGENTS.md", "## Pair\n- Writer -> Editor\n");
+    model.script(["same\nold", "same\nnew"].map(|text| Reply::text(text).usage(3, 4)));
+    let _daemon = project.start();
+    let mut events = project.request("GET /api/events").send().await.unwrap();
+    project.post("/api/boards/blog/cards", json!({ "title": "Tides", "column": "Review" })).await;
+    let mut heard = String::new();
+    while !heard.contains("moved to Done") {
+        heard += &String::from_utf8_lossy(&events.chunk().await.unwrap().unwrap());
+    }
+    assert!(
+        ["all", "board", "card"].iter().all(|kind| heard.contains(&format!(r#"data: {{"type":"{kind}""#))),
+        "{heard}"
+    );
+    project.post("/api/cards/Tides/move", json!({ "column": "Review" })).await;
+    project.get("/api/cards/Tides/wait").await;
+    let run = project.get("/api/cards/Tides").await["transition"]["runs"][0]["key"].as_str().unwrap().to_owned();
+    let changes = [("same", "same"), ("removed", "old"), ("added", "new")]
+        .map(|(change, text)| json!({ "change": change, "text": text }));
+    assert_eq!(project.get(&format!("/api/cards/Tides/runs/{run}")).await["changes"], json!(changes));
+
+    let metrics = project.request("GET /metrics").send().await.unwrap().text().await.unwrap();
+    assert!(metrics.lines().all(|line| line.starts_with('#') || line.starts_with("kanbridge_")));
+    for line in [
+        r#"stage_done_total{board="blog",column="Review"} 2"#,
+        r#"cards{board="blog",state="done"} 1"#,
+        r#"day_tokens{board="blog",agent="Editor"} 14"#,
+    ] {
+        assert!(metrics.contains(&format!("kanbridge_{line}")), "{line}: {metrics}");
+    }
+
+    let description = project.get("/api/openapi.json").await;
+    let mut checked = 0;
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        let Some(schema) = methods.pointer("/get/responses/200/content/application~1json/schema") else { continue };
+        let schema = json!({ "allOf": [schema], "components": description["components"] });
+        let answer =
+            project.get(&path.replace("{board}", "blog").replace("{card}", "Tides").replace("{run}", &run)).await;
+        jsonschema::validate(&schema, &answer).unwrap_or_else(|fault| panic!("{path}: {fault}"));
+        checked += 1;
+    }
+    assert_eq!(checked, 12);
+}
+
+#[tokio::test]
+async fn a_new_connection_is_in_the_file_and_in_use_at_once() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.write("TEAMAGENTS.md", "## Pair\n- TrendAnalyst -> Writer\n");
+    project.write("kanban.md", "## Work (Pair)\n\n## Done\n");
+    let _daemon = project.start();
+    done(project.request("PUT /api/teams/Pair/connections/Writer/Editor")).await;
+    assert_eq!(project.read("TEAMAGENTS.md"), "## Pair\n- TrendAnalyst -> Writer\n- Writer -> Editor\n");
+    project.post("/api/boards/blog/cards", json!({ "title": "Tides" })).await;
+    assert_eq!(project.get("/api/cards/Tides/wait").await["results"][0]["text"], "Editor on Tides");
+}

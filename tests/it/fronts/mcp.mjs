@@ -1,0 +1,37 @@
+import assert from "node:assert/strict";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+
+const { scene, folder, origin, token, program } = JSON.parse(process.argv[2]);
+const client = new Client({ name: "test", version: "1" });
+await client.connect(scene === "stdio"
+  ? new StdioClientTransport({ command: program, args: ["mcp"], cwd: folder })
+  : new StreamableHTTPClientTransport(new URL("/mcp", origin), { requestInit: { headers: { authorization: `Bearer ${token}` } } }));
+
+async function call(name, args = {}) {
+  const result = await client.callTool({ name, arguments: args });
+  assert(!result.isError, result.content[0].text);
+  return result.structuredContent;
+}
+
+const names = (await client.listTools()).tools.map((tool) => tool.name).join(" ");
+assert.equal(names, "list_agents list_cards get_card create_card move_card comment wait_for_card retry cancel");
+const { column } = (await call("list_agents")).routes.find((route) => route.agent === "Editor");
+
+const first = await call("create_card", { title: "First", column: "Ideas" });
+const second = await call("create_card", { title: "Second", column, after: [first.id], idempotency_key: "second" });
+const blocked = await call("wait_for_card", { card: second.id, timeout_seconds: 1 });
+assert.equal(blocked.settled, false);
+assert.deepEqual(blocked.blockers, [first.id]);
+await call("cancel", { card: second.id });
+await call("retry", { card: second.id });
+await call("comment", { card: first.id, text: "Keep it short." });
+await call("move_card", { card: first.id, column });
+
+for (const [{ id }, title] of [[first, "First"], [second, "Second"]]) {
+  const card = await call("wait_for_card", { card: id });
+  assert.deepEqual([card.settled, card.column, card.results[0].text], [true, "Done", `Editor on ${title}`]);
+}
+assert.match((await call("get_card", { card: "First" })).body, /Keep it short/);
+assert.equal((await call("list_cards", { column: "Done" })).total, 2);
+await client.close();
