@@ -1,6 +1,6 @@
 //! What the fronts ask of the engine besides a card's status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kanbridge_connectors::{CardId, Place, Token};
@@ -28,13 +28,30 @@ impl Engine {
         places.collect()
     }
 
-    /// Nothing more happens to the card unless a person steps in.
+    /// Nothing more happens to the card, or to those that it waits for, unless a person steps in.
     pub fn is_settled(&self, key: &CardKey) -> bool {
-        let unsure =
-            |entry: &super::Entry| entry.live.hinted || entry.live.asking.is_some() || entry.record.moved_by_us;
-        let under_way =
-            |state| [CardState::Running, CardState::Writing, CardState::Queued, CardState::Waiting].contains(&state);
-        !self.cards.get(key).is_some_and(unsure) && !self.card_status(key).is_some_and(|card| under_way(card.state))
+        let (mut seen, mut unvisited) = (BTreeSet::new(), vec![key.clone()]);
+        while let Some(key) = unvisited.pop() {
+            let (Some(entry), Some(board)) = (self.cards.get(&key), self.boards.get(&key.board)) else { continue };
+            let awaited: Vec<_> = board.watches.unfinished(&entry.live.awaited).map(|(id, _)| id).collect();
+            let under_way = match self.card_status(&key).map(|card| card.state) {
+                Some(CardState::Running | CardState::Writing | CardState::Queued) => true,
+                Some(CardState::Waiting) => awaited.is_empty(),
+                _ => false,
+            };
+            if under_way
+                || entry.live.hinted
+                || entry.live.asking.is_some()
+                || entry.record.moved_by_us
+                || self.touched.contains(&key)
+            {
+                return false;
+            }
+            unvisited.extend(
+                awaited.into_iter().filter(|id| seen.insert(*id)).map(|id| CardKey { id: id.clone(), ..key.clone() }),
+            );
+        }
+        true
     }
 
     pub fn card_of_run(&self, run: &RunKey) -> Option<&CardKey> {

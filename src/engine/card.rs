@@ -75,7 +75,8 @@ pub enum Asking {
     Fill(Option<RunKey>),
     Load,
     Send,
-    Find,
+    /// Since then.
+    Find(Timestamp),
     Mark(bool),
 }
 
@@ -262,7 +263,8 @@ impl Turn<'_> {
             (Reply::Loaded(texts), _) => self.finish_team(texts),
             (Reply::Created(id), _) => self.created(id),
             (Reply::Sent, _) => self.landed(),
-            (Reply::Found(landed), _) => self.found(landed),
+            (Reply::Found(landed), Asking::Find(looked)) => self.found(landed, looked),
+            (Reply::Found(_), _) => {}
             (Reply::Marked, asked) => self.record.marked = matches!(asked, Asking::Mark(true)),
         }
     }
@@ -276,7 +278,7 @@ impl Turn<'_> {
     fn failed(&mut self, asked: Asking, error: Error) {
         let permanent = error.class == ErrorClass::Permanent;
         match asked {
-            Asking::Send | Asking::Find if permanent => return self.refused(error.message),
+            Asking::Send | Asking::Find(_) if permanent => return self.refused(error.message),
             Asking::Fill(Some(run)) if permanent => {
                 return self.fail(&run, format!("the card cannot be read: {error}"));
             }
@@ -287,7 +289,7 @@ impl Turn<'_> {
             }
             Asking::Send => self.send_failed(error.class),
             Asking::Read { .. } | Asking::Fill(_) => self.live.hinted = true,
-            Asking::Load | Asking::Find | Asking::Mark(_) => {}
+            Asking::Load | Asking::Find(_) | Asking::Mark(_) => {}
         }
         self.live.failures += 1;
         let wait = match error.class {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use kanbridge_connectors::{Card, ErrorClass, Landed, Move, WithMove, fold_name};
 
 use super::card::{Asking, Turn, digest};
@@ -143,17 +144,20 @@ impl Turn<'_> {
         self.live.may_land_until.get_or_insert(after(self.now, self.board.write_deadline()));
         match self.sent_batch().zip(self.record.outbox.sent.as_ref()) {
             // Sending a card again looks for it first.
-            Some((batch, _)) if batch.writes.iter().any(|write| write.what.is_child()) => self.found(Landed::No),
-            Some((batch, sent)) => self.ask(Asking::Find, Ask::Find(batch, sent.at)),
+            Some((batch, _)) if batch.writes.iter().any(|write| write.what.is_child()) => {
+                self.found(Landed::No, self.now)
+            }
+            Some((batch, sent)) => self.ask(Asking::Find(self.now), Ask::Find(batch, sent.at)),
             None => {}
         }
     }
 
-    pub fn found(&mut self, landed: Landed) {
+    /// A look that began while the write could still land proves nothing, however late its answer.
+    pub fn found(&mut self, landed: Landed, looked: Timestamp) {
         let until = self.live.may_land_until.unwrap_or(self.now);
         match landed {
             Landed::Yes => self.landed(),
-            _ if self.now < until => {
+            _ if looked < until => {
                 self.live.failures += 1;
                 self.live.ask_at =
                     until.min(after(self.now, board_backoff(self.live.failures, &mut self.shared.random)));

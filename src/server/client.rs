@@ -97,7 +97,8 @@ impl Client {
         idempotency_key: Option<String>,
     ) -> anyhow::Result<T> {
         let request = Request::builder().method(Method::POST).uri(address(path)?.path());
-        let request = idempotency_key.into_iter().fold(request, |request, key| request.header("idempotency-key", key));
+        let request =
+            idempotency_key.into_iter().fold(request, |request, key| request.header("idempotency-key", key.as_bytes()));
         json(self.send(request.body(serde_json::to_vec(body)?)?).await?).await
     }
 

@@ -22,6 +22,7 @@ use serde_json::Value;
 use super::client::Client;
 use super::routes::Nothing;
 use crate::daemon::operations::{CardToAdd, Destination, Patience, Selection, Status, Words};
+use crate::problem::suggest;
 use crate::setup::Source;
 
 const INSTRUCTIONS: &str = "kanbridge runs an agent on each card that arrives in a routed column, writes the result on \
@@ -79,7 +80,7 @@ fn tools() -> Vec<Tool> {
         tool::<OnCard<Patience>>(
             "wait_for_card",
             true,
-            "Wait until a card is done, failed or held. Call again while `settled` is false",
+            "Wait until a card is done, failed, or in need of a person: see its `reason`. Call again while `settled` is false",
         ),
         tool::<OnCard<Nothing>>("retry", false, "Release a held card, or start a failed or cancelled one afresh"),
         tool::<OnCard<Nothing>>("cancel", false, "Stop a card's runs, and leave it where it is"),
@@ -89,6 +90,14 @@ fn tools() -> Vec<Tool> {
 async fn call(client: &Client, tool: &str, arguments: Value) -> anyhow::Result<Value> {
     fn read<T: DeserializeOwned>(arguments: Value) -> anyhow::Result<T> {
         serde_json::from_value(arguments).context("the arguments do not fit")
+    }
+    let schema = tools().into_iter().find(|it| it.name == tool).map(|it| it.input_schema).unwrap_or_default();
+    let known =
+        || schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|it| it.keys()).map(String::as_str);
+    if let Some(slip) =
+        arguments.as_object().into_iter().flat_map(|it| it.keys()).find(|key| known().all(|it| it != *key))
+    {
+        bail!("`{tool}` takes no `{slip}`; {}", suggest(slip, known()));
     }
     match tool {
         "list_agents" => client.get(&["agents"]).await,

@@ -66,7 +66,9 @@ fn admin(access: &Arc<Access>) -> Router {
     let guard = from_fn_with_state(access.clone(), access::guard);
     let api = api::router(access.operations.clone()).layer(Extension(access.clone())).layer(guard.clone());
     let open = Router::new().route("/sign-in", get(access::sign_in)).route("/readyz", get(ready));
-    let fronts = page::router().merge(mcp::router(api.clone())).layer(guard);
+    let unknown =
+        async || routes::failure(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json".into());
+    let fronts = page::router().merge(mcp::router(api.clone())).fallback(unknown).layer(guard);
     open.with_state(access.clone()).merge(api).merge(fronts)
 }
 

@@ -139,7 +139,11 @@ impl Routes {
         // As text it takes a tenth of the memory.
         let answer =
             ([(axum::http::header::CONTENT_TYPE, "application/json")], bytes::Bytes::from(document.to_string()));
-        self.router.route("/api/openapi.json", axum::routing::get(answer)).with_state(operations)
+        let misused = async || failure(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into());
+        self.router
+            .route("/api/openapi.json", axum::routing::get(answer))
+            .method_not_allowed_fallback(misused)
+            .with_state(operations)
     }
 }
 
@@ -159,7 +163,11 @@ async fn parse<In: DeserializeOwned>(ops: Operations, request: Request) -> Resul
         ops,
         path: path.iter().map(|(_, value)| value.to_owned()).collect(),
         own_card: head.extensions.remove().map(|OwnCard(card)| card),
-        idempotency_key: head.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
+        idempotency_key: head
+            .headers
+            .get("idempotency-key")
+            .filter(|key| !key.is_empty())
+            .map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
     };
     Ok((call, input))
 }

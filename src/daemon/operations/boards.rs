@@ -14,6 +14,7 @@ use crate::engine::view::{CardState, CardStatus};
 use crate::problem::suggest;
 
 const DEFAULT_LIMIT: usize = 50;
+const LAST: usize = 10;
 const LARGEST_LIMIT: usize = 1000;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +49,8 @@ pub struct ColumnView {
     pub total: usize,
     /// `offset` and `limit` hold for each column.
     pub cards: Vec<CardView>,
+    /// Up to ten more from its end, where new cards arrive.
+    pub last: Vec<CardView>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -94,9 +97,10 @@ impl CardView {
         }
     }
 
-    pub(super) fn with(self, status: Option<CardStatus>) -> Self {
-        let Some(CardStatus { state, agent, reason, .. }) = status else { return self };
-        Self { state: Some(state), agent, reason: Some(reason), ..self }
+    pub(super) fn show(&mut self, status: Option<CardStatus>) {
+        if let Some(CardStatus { state, agent, reason, .. }) = status {
+            (self.state, self.agent, self.reason) = (Some(state), agent, Some(reason));
+        }
     }
 }
 
@@ -148,6 +152,7 @@ impl Operations {
             let (cards, range) = (by_column.remove(&column.id).unwrap_or_default(), shown(before));
             let routes = routing.routes.iter().filter(|route| route.key.column == column.id);
             let page = cards.iter().skip(range.start).take(range.len());
+            let last = cards.iter().skip(range.end.max(cards.len().saturating_sub(LAST)));
             columns.push(ColumnView {
                 id: column.id.clone(),
                 name: column.name.clone(),
@@ -155,16 +160,14 @@ impl Operations {
                 limit: routing.limits.get(&column.id).copied().or(column.limit),
                 total: cards.len(),
                 cards: page.map(|card| CardView::new(&name, card, &column.name)).collect(),
+                last: last.map(|card| CardView::new(&name, card, &column.name)).collect(),
             });
             before += cards.len();
         }
         let mut view = BoardView { name, columns, error: kept.error.clone(), stale: kept.stale };
         self.look(move |engine| {
-            for column in &mut view.columns {
-                let status =
-                    |card: &CardView| engine.card_status(&CardKey { board: card.board.clone(), id: card.id.clone() });
-                column.cards =
-                    column.cards.drain(..).map(|card| (status(&card), card)).map(|(it, card)| card.with(it)).collect();
+            for card in view.columns.iter_mut().flat_map(|column| column.cards.iter_mut().chain(&mut column.last)) {
+                card.show(engine.card_status(&CardKey { board: card.board.clone(), id: card.id.clone() }));
             }
             view
         })

@@ -20,6 +20,7 @@ const LONGEST_WAIT: u64 = 100;
 const WAIT_STEP: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct CardToAdd {
     pub title: String,
     /// Markdown. It is all that the agent is told of the task.
@@ -28,12 +29,13 @@ pub struct CardToAdd {
     /// A column's name or id. One with a route starts its agent. The first column unless given.
     pub column: Option<String>,
     pub assignee: Option<String>,
-    /// Ids of cards on this board that must finish first. The agent gets their results.
-    #[serde(default, alias = "depends_on", alias = "dependencies")]
+    /// Ids of cards on this board that must first reach a done column. The agent gets their results.
+    #[serde(default)]
     pub after: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Destination {
     /// A column's name or id.
     pub column: String,
@@ -143,8 +145,10 @@ impl Operations {
             .await?;
         let card = self.needed_board(&key.board)?.fill(self.read(&key).await?).await?;
         let routing = routing.unwrap_or_default();
+        let mut view = CardView::new(&key.board, &card, routing.column_name(&card.place.column));
+        view.show(status);
         Ok(Content {
-            card: CardView::new(&key.board, &card, routing.column_name(&card.place.column)).with(status),
+            card: view,
             settled,
             body: card.body,
             blockers: card.blockers.into_iter().map(|blocker| blocker.id).collect(),

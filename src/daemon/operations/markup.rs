@@ -11,6 +11,8 @@ pub enum Piece {
     Open(&'static str),
     /// A link to this web or mail address. An image is one too, so that nothing is fetched.
     Link(String),
+    /// A list that counts from this number.
+    Numbered(u64),
     Text(String),
     Close,
 }
@@ -42,7 +44,7 @@ fn open(tag: Tag<'_>) -> Piece {
         Tag::Paragraph => "p",
         Tag::BlockQuote(_) => "blockquote",
         Tag::CodeBlock(_) | Tag::HtmlBlock => "pre",
-        Tag::List(Some(_)) => "ol",
+        Tag::List(Some(first)) => return Piece::Numbered(first),
         Tag::List(None) => "ul",
         Tag::Item => "li",
         Tag::Table(_) => "table",

@@ -211,3 +211,18 @@ fn each_wait_doubles_and_jitter_keeps_at_least_half() {
         assert!(waits.iter().any(|wait| *wait != waits[0]));
     }
 }
+
+#[test]
+fn a_look_for_a_write_that_was_answered_slowly_is_made_again() {
+    let mut world = running("", Output::Comment);
+    world.end_try(0, None);
+    world.carry_out(0, Fault::LandsLate);
+    world.deliver(0);
+    while !world.calls.iter().any(|call| matches!(call, Action::Ask(_, Ask::Find(..)))) {
+        world.pass_in_flight(SECOND);
+    }
+    world.carry_out(0, Fault::None);
+    world.pass(2 * WRITE_DEADLINE);
+    world.serve_for(MINUTE, true);
+    assert_eq!((results(&mut world), world.column("card")), (1, "Done"));
+}

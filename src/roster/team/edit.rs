@@ -102,7 +102,12 @@ impl Edit {
                 team.connections.push(Connection { trigger, ..Connection::new(&self.from, &self.to) });
                 return Ok((span.end..span.end, [vec![line_of(&self.from, &self.to)], settings].concat()));
             }
-            (Some(_), None) if old.len() == 1 => return Err("a team needs one connection at least".to_owned()),
+            (Some(0), None) if old.get(1).is_none_or(|next| next.from != self.from) => {
+                return Err(format!(
+                    "without this connection {} would no longer start the team; edit the file for that",
+                    self.from
+                ));
+            }
             (Some(_), Some(new))
                 if new == anchor.trigger
                     || matches!((&new, &anchor.trigger), (Trigger::OnIdle(_), Trigger::OnIdle(_))) =>
@@ -197,6 +202,6 @@ mod tests {
         let keyword = Some(Trigger::OnKeyword("x\n- B -> C".into()));
         assert!(edited("## T\n- A -> B\n", "A", "B", keyword).unwrap_err().contains("cannot be made safely"));
         assert!(edited("## T\n- A -> B\n", "A", "C -> B", Some(Trigger::Always)).unwrap_err().contains("no agent"));
-        assert!(edited("## T\n- A -> B\n", "A", "B", None).unwrap_err().contains("one connection at least"));
+        assert!(edited("## T\n- A -> B -> A\n", "A", "B", None).unwrap_err().contains("would no longer start"));
     }
 }

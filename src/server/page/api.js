@@ -33,13 +33,28 @@ async function answer(response) {
   return body;
 }
 
+/** A redraw between a press and its release would lose the click, so answers wait for the release. */
+let released = Promise.resolve();
+addEventListener("pointerdown", () => {
+  released = new Promise((resolve) => {
+    const done = new AbortController();
+    const release = () => {
+      done.abort();
+      setTimeout(resolve);
+    };
+    ["pointerup", "pointercancel", "contextmenu", "blur"].forEach((name) => addEventListener(name, release, done));
+  });
+});
+
 /**
  * @template T
  * @param {string} address
  * @returns {Promise<T>}
  */
 export async function get(address) {
-  return answer(await fetch(address));
+  const body = await answer(await fetch(address));
+  await released;
+  return body;
 }
 
 /**

@@ -19,7 +19,7 @@ function askForCard(board, column) {
     column.agents.length > 0 && h("p", { class: "faint" }, `A card here starts ${column.agents.join(" or ")}.`),
   ];
   ask(`Add to ${column.name}`, fields, ["Add"], (values) =>
-    send("POST", path`/api/boards/${board}/cards`, { ...values, column: column.id }, key));
+    send("POST", path`/api/boards/${board}/cards`, { ...values, column: column.id }, key).then(() => toast(`Added to ${column.name}`)));
 }
 
 /**
@@ -98,7 +98,7 @@ export function boardView(name) {
       limit = Math.min(limit * 2, MOST_SHOWN);
       outdated();
     };
-    const hidden = column.total - column.cards.length;
+    const hidden = column.total - column.cards.length - column.last.length;
     /** @type {HTMLElement} */
     const section = h("section", { class: "column", "aria-label": column.name, dragover, drop, dragleave: () => section.classList.remove("target") },
       h("div", { class: "row" },
@@ -106,7 +106,8 @@ export function boardView(name) {
         h("button", { class: "quiet small", "aria-label": `Add to ${column.name}`, "data-key": `add ${column.id}`, click: () => askForCard(name, column) }, "+")),
       h("p", { class: "agents" }, column.agents.join(", ")),
       h("ul", { "data-key": `list ${column.id}` }, column.cards.map((card) => drawCard(card, index)),
-        hidden > 0 && h("li", {}, h("button", { class: "quiet", disabled: limit === MOST_SHOWN, "data-key": `more ${column.id}`, click: showMore }, `${number(hidden)} more`))));
+        hidden > 0 && h("li", {}, h("button", { class: "quiet", disabled: limit === MOST_SHOWN, "data-key": `more ${column.id}`, click: showMore }, `${number(hidden)} more`)),
+        column.last.map((card) => drawCard(card, index))));
     return section;
   }
 

@@ -49,22 +49,25 @@ export function cardView(card) {
   const panels = new Map();
   /** @type {Content | null} */
   let content = null;
+  let readAt = "";
 
   const text = h("textarea", { rows: 3, required: true, "aria-label": "Comment", placeholder: "Feedback, or the reply to a question" });
+  const post = h("button", {}, "Comment");
   async function submit(/** @type {SubmitEvent} */ event) {
     event.preventDefault();
+    post.disabled = true;
     try {
       card = await send("POST", `${cardPath(card)}/comments`, { text: text.value });
-      history.replaceState(null, "", cardLink(card));
-      [text.value, content] = ["", null];
+      [text.value, readAt] = ["", ""];
       element.dispatchEvent(new Event("outdated"));
     } catch (error) {
       toast(error);
     }
+    post.disabled = false;
   }
   const element = h("div", { class: "page" }, head, h("div", { class: "split" },
     h("section", {}, h("h2", {}, "Timeline"), timeline),
-    h("section", {}, h("h2", {}, "On the card"), h("div", { class: "panel" }, said, h("form", { submit }, text, h("button", {}, "Comment"))))));
+    h("section", {}, h("h2", {}, "On the card"), h("div", { class: "panel" }, said, h("form", { submit }, text, post)))));
 
   /** Each step is made once, so that what a person has opened or selected stays. */
   function drawStep(/** @type {Transition} */ step, /** @type {boolean} */ latest) {
@@ -81,14 +84,25 @@ export function cardView(card) {
     });
   }
 
+  /** A card that had no id is found again by its title once it has changed. */
+  async function readContent() {
+    const byTitle = (/** @type {Error} */ error) =>
+      card.id.startsWith("~") && content ? get(path`/api/cards/${content.title}/content`) : Promise.reject(error);
+    /** @type {Content} */
+    const read = await get(`${cardPath(card)}/content`).catch(byTitle);
+    if (read.id !== card.id) element.dispatchEvent(new Event("outdated"));
+    if (JSON.stringify([read.body, read.comments]) !== JSON.stringify([content?.body, content?.comments])) redraw(said, words(read));
+    [card, content] = [read, read];
+    history.replaceState(null, "", cardLink(card));
+  }
+
   async function refresh() {
     /** @type {Why | null} Not for a card that has never been at a route. */
     const why = await get(cardPath(card)).catch(() => null);
-    // On a hosted board this costs requests, so it is read once.
-    if (!content) {
-      content = await get(`${cardPath(card)}/content`).catch((error) => redraw(said, notice(error.message)) ?? null);
-      if (content) redraw(said, words(content));
-    }
+    // On a hosted board a read costs requests, so it waits for a change of state.
+    const now = `${why?.state} ${why?.transition.began}`;
+    if (!content?.url || readAt !== now) await readContent().catch((error) => redraw(said, notice(error.message)));
+    readAt = now;
     const shown = why ?? content;
     if (shown) {
       redraw(head, heading(shown, why));
@@ -98,5 +112,5 @@ export function cardView(card) {
     await Promise.all(steps.flatMap((step) => drawStep(step, step === why?.transition)));
   }
 
-  return { title: "Card", element, refresh, concerns: (news) => news.board === card.board && news.id === card.id };
+  return { title: "Card", element, refresh, concerns: (news) => news.board === card.board && (news.type === "board" || news.id === card.id) };
 }

@@ -16,6 +16,7 @@ function rendered(pieces) {
     if (piece.type === "close") open.pop();
     else if (piece.type === "text") parent.append(piece.value);
     else if (piece.type === "link") open.push(parent.appendChild(h("a", { href: piece.value, rel: "noreferrer nofollow", target: "_blank" })));
+    else if (piece.type === "numbered") open.push(parent.appendChild(h("ol", { start: piece.value })));
     else open.push(parent.appendChild(document.createElement(piece.value)));
   }
   return open[0];

@@ -9,7 +9,7 @@ interface Card extends CardRef {
   state: State | null; agent: string | null; reason: string | null;
 }
 interface ListedCard extends Card { assignees: string[]; priority: string; closed: boolean }
-interface Column { id: string; name: string; agents: string[]; limit: number | null; total: number; cards: ListedCard[] }
+interface Column { id: string; name: string; agents: string[]; limit: number | null; total: number; cards: ListedCard[]; last: ListedCard[] }
 interface Board { name: string; columns: Column[]; error: string | null; stale: boolean }
 
 interface Said { by: string | null; text: string }
@@ -20,7 +20,7 @@ interface Run {
 }
 interface Transition { column: string; agent: string; began: string; state: State; reason: string; runs: Run[] }
 interface Why extends Card { awaits_approval: boolean; history: Transition[]; transition: Transition }
-type Piece = { type: "open" | "link" | "text"; value: string } | { type: "close" };
+type Piece = { type: "open" | "link" | "text"; value: string } | { type: "numbered"; value: number } | { type: "close" };
 interface RunDetail {
   system_prompt: string | null; prompt: string | null; output: string | null;
   rendered: Piece[]; changes: { change: "same" | "removed" | "added"; text: string }[];

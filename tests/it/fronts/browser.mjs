@@ -80,8 +80,9 @@ const scenes = {
   async large() {
     await page.clock.install();
     await go("blog");
-    await button("4,950 more").waitFor();
-    assert.equal(await page.locator(".card").count(), 50);
+    await button("4,940 more").waitFor();
+    assert.equal(await page.locator(".card").count(), 60);
+    await page.getByRole("link", { name: "Card 4999" }).waitFor();
     await page.getByLabel("Find a card").fill("4321");
     await page.getByRole("link", { name: "Card 4321" }).waitFor();
     const requestsInTenMinutes = async () => {

@@ -19,9 +19,9 @@ assert.equal(names, "list_agents list_cards get_card create_card move_card comme
 const { column } = (await call("list_agents")).routes.find((route) => route.agent === "Editor");
 
 const first = await call("create_card", { title: "First", column: "Ideas" });
-const second = await call("create_card", { title: "Second", column, after: [first.id], idempotency_key: "second" });
-const blocked = await call("wait_for_card", { card: second.id, timeout_seconds: 1 });
-assert.equal(blocked.settled, false);
+const second = await call("create_card", { title: "Second", column, after: [first.id], idempotency_key: "第二" });
+const blocked = await call("wait_for_card", { card: second.id });
+assert.deepEqual([blocked.settled, blocked.state], [true, "waiting"], "only a person can free it");
 assert.deepEqual(blocked.blockers, [first.id]);
 await call("cancel", { card: second.id });
 await call("retry", { card: second.id });

@@ -16,6 +16,7 @@ async fn a_mistake_comes_back_as_words_that_a_model_can_act_on() {
     let _daemon = project.start();
     for (arguments, words) in [
         (json!({ "column": "Review" }), "missing field `title`"),
+        (json!({ "title": "Tides", "colum": "Draft" }), "did you mean `column`?"),
         (json!({ "title": "Tides", "board": "blgo" }), "did you mean `blog`?"),
         (json!({ "title": "Tides", "after": ["nothing"] }), "there is no card `nothing`"),
     ] {
