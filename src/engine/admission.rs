@@ -6,6 +6,7 @@ use kanbridge_connectors::{CardId, Priority};
 
 use super::card::Turn;
 use super::record::{CardKey, Hold, RunState, State};
+use super::time::after;
 use super::{Engine, Shared};
 use crate::config::{BoardName, ExecutorName};
 use crate::executors::RunKey;
@@ -93,7 +94,9 @@ impl Turn<'_> {
         let active = !transition.left && transition.state == State::Active;
         let (mut waiting, now) = (Vec::new(), self.now);
         for run in &mut transition.runs {
-            if matches!(run.state, RunState::RetryAt(at) if at <= now) {
+            // No wait is longer than this, unless the clock has been set back.
+            if matches!(run.state, RunState::RetryAt(at) if at <= now || after(now, self.shared.setup.config.retry.max) < at)
+            {
                 run.state = RunState::Open;
             }
             if !(active && may_start) && self.shared.slots.get(&run.key).is_some_and(|slot| !slot.started) {

@@ -51,6 +51,10 @@ impl Watches {
         found
     }
 
+    pub fn next_checks(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.0.values_mut().map(|watch| &mut watch.next_check)
+    }
+
     pub fn was_read(&mut self, card: &CardId) {
         self.0.get_mut(card).into_iter().for_each(|watch| watch.was_read = true);
     }

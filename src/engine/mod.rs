@@ -7,6 +7,7 @@ mod arrival;
 mod blockers;
 mod board;
 mod card;
+mod clock;
 mod commands;
 mod intake;
 mod outbox;
@@ -196,11 +197,6 @@ impl Engine {
     /// After [`Event::Drain`]: no run and no write is under way.
     pub fn is_drained(&self) -> bool {
         self.shared.slots.values().all(|slot| !slot.started) && self.boards.values().all(|board| board.asking == 0)
-    }
-
-    fn set_time(&mut self, now: Timestamp) {
-        self.shared.now = now;
-        self.shared.ledger.expire(now, &mut self.shared.out);
     }
 
     fn reload(&mut self, plan: Plan) {

@@ -152,3 +152,25 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn a_mutant_roster_or_team_is_read_or_refused_with_a_line_of_its_own() {
+    let within =
+        |text: &str, problem: Problem| assert!(problem.at.line.is_none_or(|line| line <= text.lines().count()));
+    let rosters = [
+        include_str!("../../examples/code/AGENTS.md"),
+        include_str!("../../examples/blog-zh/AGENTS.md"),
+        "---\nname: a\ntools: [b, c]\nmodel: `m` (cheap)\n---\nBe brief.\n\n## B（b）\n**Prompt**:\n```\ntext\n```\n",
+    ];
+    kanbridge_fakes::fuzz::run(&rosters, |text| {
+        parse(text).err().into_iter().for_each(|problem| within(text, problem))
+    });
+    let roster = parse("## A\n- Prompt: a\n## B\n- Prompt: b\n## C\n- Prompt: c").unwrap();
+    let teams = [
+        "## Pair (P)\n- A -> B, C\n  - **Trigger**: on-idle (1.5s)\n  - Transform: summary (C)\n- B → A\n  - 最大轮数：３\n",
+        "## T\n1. A -> B -> A\n   - Keyword: \"go\"\n   - Template: {output}\n   - Cooldown: 200 ms\n   - Stop keyword: LGTM\n",
+    ];
+    kanbridge_fakes::fuzz::run(&teams, |text| {
+        team::read(Path::new("teams"), text, &roster).err().into_iter().for_each(|problem| within(text, problem));
+    });
+}

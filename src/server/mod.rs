@@ -3,6 +3,7 @@
 mod access;
 pub mod api;
 pub mod client;
+mod listener;
 pub mod mcp;
 mod metrics;
 mod page;
@@ -17,7 +18,6 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -26,6 +26,7 @@ use crate::config::Server;
 use crate::daemon::Operations;
 use crate::daemon::passes::Passes;
 use access::Access;
+use listener::serve;
 
 const DEFAULT_PORT: u16 = 8650;
 
@@ -82,13 +83,6 @@ pub fn reachable(mut address: SocketAddr) -> SocketAddr {
 
 async fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another `{key}`"))
-}
-
-async fn serve(listener: TcpListener, router: Router) {
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!("a listener has stopped: {error}");
-    }
 }
 
 /// A board that is down is no reason for a restart, so only the state counts.

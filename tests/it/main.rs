@@ -1,6 +1,7 @@
 //! The real binary against fakes and real peers. One test binary, since linking is slow.
 
 mod executors;
+mod faults;
 mod flow;
 mod fronts;
 mod git;

@@ -264,6 +264,10 @@ impl Daemon {
         fs::read_to_string(&self.log).unwrap_or_default()
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn wait_for_log(&self, text: &str) {
         wait(&format!("the log says {text}"), || self.log().contains(text));
     }

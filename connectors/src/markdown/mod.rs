@@ -14,6 +14,8 @@ mod document;
 mod edit;
 mod entry;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod git;
 mod identity;
 mod keeper;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod conformance;
 
+mod deliveries;
 mod git;
 mod http;
 mod jira;

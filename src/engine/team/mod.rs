@@ -177,6 +177,8 @@ impl Exchange {
         if self.ending.is_some() {
             return pieces;
         }
+        // The clock may have been set back.
+        self.wires.iter_mut().flat_map(|wire| &mut wire.last_given).for_each(|at| *at = now.min(*at));
         for (run, stream) in streams.iter() {
             for index in self.outgoing(run) {
                 // What comes meanwhile is merged in when the receiver is ready.

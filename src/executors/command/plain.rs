@@ -26,7 +26,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn is_demo(&self) -> bool {
-        self.command.0 == ["kanbridge", "demo-agent"]
+        self.command.0[1..] == ["demo-agent"]
     }
 }
 

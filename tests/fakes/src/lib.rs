@@ -1,5 +1,6 @@
 //! Strict stand-ins, on loopback, for the services that kanbridge talks to.
 
+pub mod fuzz;
 pub mod hermes;
 pub mod jira;
 pub mod kit;

@@ -7,7 +7,7 @@ mod people;
 mod pipeline;
 mod requests;
 mod setup;
-mod site;
+pub mod site;
 mod together;
 
 use kanbridge_fakes::kit::*;

@@ -110,7 +110,8 @@ fn the_api_needs_its_token_and_the_webhook_port_serves_none_of_it() {
     let _daemon = project.start();
     let status = |address: &str, request: &str, token: &str| {
         let mut stream = TcpStream::connect(address).unwrap();
-        let headers = format!("Host: x\r\nConnection: close\r\nContent-Length: 0\r\nAuthorization: Bearer {token}");
+        let headers =
+            format!("Host: {address}\r\nConnection: close\r\nContent-Length: 0\r\nAuthorization: Bearer {token}");
         write!(stream, "{request} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).unwrap();

@@ -110,3 +110,18 @@ fn what_people_put_in_attributes_and_unknown_nodes_is_read() {
         "@Dana :tada: LATE 2026-12-25 https://example.com/a\n\nMore\n\ninside\n\nfuture\n\n[attachment: plan.png]"
     );
 }
+
+#[test]
+fn mutants_of_markdown_give_valid_adf_and_mutants_of_adf_are_read() {
+    let markdown: Vec<String> = (0..40).map(|seed| random_markdown(seed).0).collect();
+    kanbridge_fakes::fuzz::run(&Vec::from_iter(markdown.iter().map(String::as_str)), |text| {
+        assert_valid(&json!(from_markdown(text)), text);
+    });
+    let documents: Vec<String> = markdown.iter().map(|text| json!(from_markdown(text)).to_string()).collect();
+    kanbridge_fakes::fuzz::run(&Vec::from_iter(documents.iter().map(String::as_str)), |json| {
+        if let Ok(document) = serde_json::from_str(json) {
+            let text = to_markdown(&document);
+            assert_valid(&json!(from_markdown(&text)), &text);
+        }
+    });
+}

@@ -24,7 +24,7 @@ pub use control::*;
 pub use message::*;
 pub use server::*;
 pub(crate) use webhooks::sign;
-pub use webhooks::{Deliveries, Delivery};
+pub use webhooks::{Deliveries, Delivery, sign_with_address};
 
 /// Long enough for a machine under heavy load. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

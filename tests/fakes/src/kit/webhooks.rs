@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 
 use super::{PATIENCE, lock};
@@ -39,6 +41,19 @@ impl Delivery {
         Self { url: url.to_owned(), headers, body: body.into() }
     }
 
+    /// Its headers, as the vendor would send them with this other body.
+    pub fn signed_anew(&self, secret: &str, body: &str) -> HeaderMap {
+        let own = String::from_utf8_lossy(&self.body);
+        let forms = [&*own, body].map(|body| [sign(secret, body), sign_with_address(secret, body, &self.url)]);
+        let mut headers = self.headers.clone();
+        for value in headers.values_mut() {
+            let text =
+                value.to_str().expect("ASCII").replace(&forms[0][0], &forms[1][0]).replace(&forms[0][1], &forms[1][1]);
+            *value = text.parse().expect("a header value");
+        }
+        headers
+    }
+
     /// Gives the status, or `None` if nobody answered.
     pub async fn send(&self) -> Option<u16> {
         let request = loopback(Method::POST, &self.url)?.headers(self.headers.clone()).body(self.body.clone());
@@ -50,6 +65,12 @@ impl Delivery {
 pub(crate) fn sign(secret: &str, body: &str) -> String {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).expect("any key");
     hex::encode(mac.chain_update(body).finalize().into_bytes())
+}
+
+/// Trello's way: the HMAC-SHA1 of the body and the address, in base64.
+pub fn sign_with_address(secret: &str, body: &str, url: &str) -> String {
+    let mac = Hmac::<sha1::Sha1>::new_from_slice(secret.as_bytes()).expect("any key");
+    BASE64.encode(mac.chain_update(body).chain_update(url).finalize().into_bytes())
 }
 
 pub(super) async fn answers_head(url: &str) -> bool {

@@ -1,7 +1,5 @@
 //! One Trello board, and the changes that people and the API make to it alike.
 
-use base64::Engine;
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -326,9 +324,7 @@ impl State {
             let event =
                 json!({ "action": self.action_json(&action), "model": { "id": BOARD }, "webhook": hook.json() });
             let body = event.to_string();
-            let mut mac = Hmac::<sha1::Sha1>::new_from_slice(APP_SECRET.as_bytes()).unwrap();
-            mac.update(format!("{body}{}", hook.url).as_bytes());
-            let signature = base64::engine::general_purpose::STANDARD.encode(mac.finalize().into_bytes());
+            let signature = crate::kit::sign_with_address(APP_SECRET, &body, &hook.url);
             let mut headers = vec![("x-trello-webhook", signature.as_str())];
             headers.extend(self.identifier.as_deref().map(|value| ("x-trello-client-identifier", value)));
             self.outbox.push(Delivery::new(&hook.url, &headers, body));

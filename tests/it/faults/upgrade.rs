@@ -1,0 +1,47 @@
+//! What the first release stored must open, whole, in every later one. Never edit these files: add a folder.
+
+use std::process::Command;
+
+use kanbridge_fakes::model::Model;
+
+use crate::support::Project;
+
+fn from_format_1(model: &Model) -> Project {
+    let project = Project::blog(model);
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1/.");
+    assert!(Command::new("cp").args(["-R", fixture]).arg(project.path("")).status().unwrap().success());
+    project
+}
+
+fn goes_on_where_it_stopped(project: &Project, model: &Model) {
+    let states = ["Finished", "Failed", "Asking", "Midway", "Blocked"].map(|title| project.standing(title).0);
+    assert_eq!(states, ["done", "failed", "held", "queued", "waiting"]);
+    assert_eq!(project.json(&["why", "Finished"])["history"][0]["agent"], "Pair");
+    assert!(project.ok(&["logs", "Finished"]).contains("Writer drafted Finished"));
+
+    project.run_until_idle();
+    let first = &model.requests()[0];
+    assert!(first.system == "Editor" && first.prompt.contains("Writer drafted Midway"), "{first:?}");
+    assert_eq!(first.idempotency_key.as_deref(), Some(project.read("cut-off-key").trim()));
+    assert_eq!(
+        ["Midway", "Blocked", "Asking"].map(|title| project.column_of(title).unwrap()),
+        ["Done", "Done", "Review"]
+    );
+    assert_eq!(model.count(), 3);
+}
+
+#[test]
+fn a_state_folder_of_format_1_opens() {
+    let model = Model::start();
+    let project = from_format_1(&model);
+    project.configure("state_dir = 'state'");
+    goes_on_where_it_stopped(&project, &model);
+}
+
+#[test]
+fn an_export_of_format_1_imports() {
+    let model = Model::start();
+    let project = from_format_1(&model);
+    project.ok(&["import", "export.jsonl"]);
+    goes_on_where_it_stopped(&project, &model);
+}
