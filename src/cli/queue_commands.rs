@@ -143,7 +143,8 @@ async fn run(arguments: RunArguments, source: Source) -> anyhow::Result<ExitCode
     let (source, mut failed) = (Source { executor, ..source }, false);
     logging::init(log_format);
     match dry_run {
-        None => daemon::run(source, daemon::Options { until_idle, show_link }).await?,
+        // On a worker, where the tasks that it wakes run next without a switch of threads.
+        None => tokio::spawn(daemon::run(source, daemon::Options { until_idle, show_link })).await??,
         Some(cards) => {
             let show = |rehearsal: dry_run::Rehearsal| {
                 failed |= print(output::rehearsal(&rehearsal)).is_err() || rehearsal.outcome.is_err();

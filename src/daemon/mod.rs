@@ -189,6 +189,6 @@ async fn prune(store: Arc<dyn Store>, logs: RunLogs, peers: watch::Receiver<Arc<
             }
             Err(error) => tracing::warn!("the history cannot be pruned: {error}"),
         }
-        tokio::time::sleep(PRUNE_EVERY).await;
+        tokio::time::sleep(history.keep.clamp(Duration::from_secs(1), PRUNE_EVERY)).await;
     }
 }

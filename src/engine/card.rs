@@ -81,12 +81,12 @@ pub enum Asking {
 }
 
 impl Entry {
-    pub fn new(record: CardRecord) -> Self {
-        Self { record, live: Live { stored: true, ..Live::default() } }
+    pub fn new(record: CardRecord) -> Box<Self> {
+        Box::new(Self { record, live: Live { stored: true, ..Live::default() } })
     }
 
-    pub fn unknown(now: Timestamp) -> Self {
-        Self { record: CardRecord { created: now, ..CardRecord::default() }, live: Live::default() }
+    pub fn unknown(now: Timestamp) -> Box<Self> {
+        Box::new(Self { record: CardRecord { created: now, ..CardRecord::default() }, live: Live::default() })
     }
 
     pub fn restore_hint(&mut self) {
@@ -152,6 +152,9 @@ impl Turn<'_> {
         self.live.just_read = false;
         if self.record.active().is_none() {
             self.live.fresh = None;
+            self.live.tickets.shrink_to_fit();
+            self.record.outbox.writes.shrink_to_fit();
+            self.record.trail.shrink_to_fit();
         }
         self.note_creation();
         self.note_wait();

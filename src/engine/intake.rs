@@ -16,7 +16,9 @@ use crate::config::{BoardName, Existing};
 
 /// More cards than this at a new route are held unless `existing` says what to do.
 pub const BACKLOG_LIMIT: usize = 20;
+/// Between these, as many as `concurrency`.
 const UNREAD_AT_ONCE: usize = 4;
+const MOST_UNREAD_AT_ONCE: usize = 32;
 const GATHERING: Duration = Duration::from_secs(1);
 
 impl Engine {
@@ -162,9 +164,10 @@ impl Engine {
     }
 
     pub(super) fn read_hinted_cards(&mut self) {
+        let at_once = self.shared.setup.config.limits.concurrency.clamp(UNREAD_AT_ONCE, MOST_UNREAD_AT_ONCE);
         for name in self.boards.keys().cloned().collect::<Vec<_>>() {
             while let Some(id) = (self.boards.get_mut(&name))
-                .filter(|board| board.is_usable() && board.reading_unread < UNREAD_AT_ONCE && !self.shared.draining)
+                .filter(|board| board.is_usable() && board.reading_unread < at_once && !self.shared.draining)
                 .and_then(|board| board.unread.pop_front())
             {
                 self.turn(&CardKey { board: name.clone(), id }, |turn| turn.read_in_turn());

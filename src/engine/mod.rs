@@ -56,7 +56,7 @@ pub struct Engine {
     boards: BTreeMap<BoardName, BoardState>,
     /// What is stored for the others.
     absent_boards: BTreeMap<BoardName, BoardRecord>,
-    cards: BTreeMap<CardKey, Entry>,
+    cards: BTreeMap<CardKey, Box<Entry>>,
     /// Cards whose next step is to be worked out.
     touched: BTreeSet<CardKey>,
     /// Cards whose record is to be stored.
@@ -164,7 +164,7 @@ impl Engine {
         } {}
         for key in stepping {
             self.turn(&key, |turn| turn.step());
-            if self.cards.get(&key).is_some_and(Entry::is_blank)
+            if self.cards.get(&key).is_some_and(|entry| entry.is_blank())
                 && self.cards.remove(&key).is_some_and(|entry| entry.live.stored)
             {
                 self.shared.out.changes.push(Change::Card(key, None));
@@ -226,7 +226,7 @@ impl Engine {
     fn turn<T>(&mut self, key: &CardKey, decide: impl FnOnce(&mut Turn<'_>) -> T) -> Option<T> {
         let board = self.boards.get_mut(&key.board)?;
         let now = self.shared.now;
-        let Entry { record, live } = self.cards.entry(key.clone()).or_insert_with(|| Entry::unknown(now));
+        let Entry { record, live } = &mut **self.cards.entry(key.clone()).or_insert_with(|| Entry::unknown(now));
         let before = (!self.unsaved.contains(key)).then(|| record.clone());
         let outcome = decide(&mut Turn { key, record, live, board, shared: &mut self.shared, now });
         if before.is_some_and(|before| before != *record) {
@@ -255,6 +255,6 @@ impl Engine {
 
     fn cards_of<'a>(&'a self, board: &'a BoardName) -> impl Iterator<Item = (&'a CardKey, &'a Entry)> {
         let first = CardKey { board: board.clone(), id: "".into() };
-        self.cards.range(first..).take_while(move |(key, _)| key.board == *board)
+        self.cards.range(first..).take_while(move |(key, _)| key.board == *board).map(|(key, entry)| (key, &**entry))
     }
 }

@@ -23,7 +23,11 @@ impl Turn<'_> {
         let Some(transition) = self.record.current() else { return };
         let round = transition.runs.iter().filter(|run| run.agent == agent).count() as u32 + 1;
         let run = self.new_run(transition.number, agent, round);
-        self.record.current_mut().into_iter().for_each(|transition| transition.runs.push(run.clone()));
+        if let Some(transition) = self.record.current_mut() {
+            // Most transitions have one run, and there can be many thousands of them.
+            transition.runs.reserve_exact(1);
+            transition.runs.push(run);
+        }
     }
 
     fn new_run(&self, transition: u32, agent: &str, round: u32) -> Run {

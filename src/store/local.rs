@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use tokio::sync::oneshot;
 
 use super::{Error, FORMAT, Result, Store, keys};
 use crate::engine::record::{BlobId, CardKey, Past};
@@ -17,13 +19,40 @@ use crate::engine::{Change, Snapshot};
 const CHUNK: usize = 2048;
 const CACHE_BYTES: u64 = 2 << 20;
 
-/// Whoever opens it must hold the state folder's lock.
-pub struct Local(Arc<Inner>);
+/// In bytes, over all.
+const FRESH_BLOBS: usize = 2 << 20;
 
-struct Inner {
-    dir: PathBuf,
-    /// One user at a time. `None` after an error, since sled refuses all work from then until it is opened again.
-    open: Mutex<Option<Database>>,
+/// Whoever opens it must hold the state folder's lock.
+pub struct Local {
+    /// To the one thread that uses sled, which frees memory only as the threads that used it go on doing so.
+    jobs: mpsc::Sender<Job>,
+    fresh: Mutex<FreshBlobs>,
+}
+
+/// It gets `None` after an error, since sled refuses all work from then until it is opened again.
+type Job = Box<dyn FnOnce(&Path, &mut Option<Database>) + Send>;
+
+/// A request or a result is read once, right after its commit. From here, that read waits for no later sync.
+#[derive(Default)]
+struct FreshBlobs {
+    unread: BTreeMap<(CardKey, BlobId), Bytes>,
+    bytes: usize,
+}
+
+impl FreshBlobs {
+    fn committed(&mut self, change: &Change) {
+        match change {
+            Change::Blob(card, id, bytes) => {
+                self.bytes += bytes.len() + size_of::<Change>();
+                self.unread.insert((card.clone(), *id), bytes.clone());
+            }
+            Change::Card(_, None) => self.bytes = usize::MAX,
+            _ => {}
+        }
+        if self.bytes > FRESH_BLOBS {
+            *self = Self::default();
+        }
+    }
 }
 
 struct Database {
@@ -43,21 +72,32 @@ impl From<sled::Error> for Error {
 
 impl Local {
     pub async fn open(dir: &Path) -> Result<Self> {
-        let store = Self(Arc::new(Inner { dir: dir.to_owned(), open: Mutex::new(None) }));
+        let ((jobs, queue), dir) = (mpsc::channel::<Job>(), dir.to_owned());
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            let mut open = None;
+            queue.into_iter().for_each(|job| job(&dir, &mut open));
+        })?;
+        let store = Self { jobs, fresh: Mutex::default() };
         store.with(|_| Ok(())).await?;
         Ok(store)
     }
 
     async fn with<T: Send + 'static>(&self, work: impl FnOnce(&Database) -> Result<T> + Send + 'static) -> Result<T> {
-        let inner = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || {
-            let mut open = inner.open.lock().unwrap_or_else(PoisonError::into_inner);
-            let database = open.take().map_or_else(|| Database::open(&inner.dir), Ok)?;
-            let outcome = work(&database)?;
-            *open = Some(database);
-            Ok(outcome)
-        });
-        done.await.map_err(std::io::Error::other)?
+        let (answer, answered) = oneshot::channel();
+        let _ = self.jobs.send(Box::new(move |dir, open| {
+            let attempt = || {
+                let database = open.take().map_or_else(|| Database::open(dir), Ok)?;
+                let outcome = work(&database)?;
+                *open = Some(database);
+                Ok(outcome)
+            };
+            let _ = catch_unwind(AssertUnwindSafe(attempt)).map(|outcome| answer.send(outcome));
+        }));
+        answered.await.map_err(|_| std::io::Error::other("sled has panicked"))?
+    }
+
+    fn fresh(&self) -> MutexGuard<'_, FreshBlobs> {
+        self.fresh.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -111,7 +151,8 @@ impl Database {
     }
 
     fn remove_all(&self, prefix: &[u8], edits: &mut Edits) -> Result<()> {
-        edits.retain(|key, _| !key.starts_with(prefix));
+        let pending = edits.range_mut(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
+        pending.for_each(|(_, value)| *value = None);
         self.keys(prefix).try_for_each(|key| key.map(|key| drop(edits.insert(key, None))))
     }
 
@@ -169,10 +210,15 @@ impl Store for Local {
             }
             database.apply(edits)
         })
-        .await
+        .await?;
+        changes.iter().for_each(|change| self.fresh().committed(change));
+        Ok(())
     }
 
     async fn blob(&self, card: &CardKey, id: BlobId) -> Result<Option<Bytes>> {
+        if let Some(bytes) = self.fresh().unread.remove(&(card.clone(), id)) {
+            return Ok(Some(bytes));
+        }
         let key = keys::blob(card, id)?;
         self.with(move |database| Ok(database.get(&key)?.map(Bytes::from))).await
     }
@@ -192,6 +238,7 @@ impl Store for Local {
     }
 
     async fn prune(&self, cutoff: Timestamp, keep: u64) -> Result<Vec<(CardKey, u32)>> {
+        *self.fresh() = FreshBlobs::default();
         self.with(move |database| {
             let mut all = Vec::new();
             database.each(&[keys::PAST], |change| {

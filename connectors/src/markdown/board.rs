@@ -221,7 +221,7 @@ impl Board for MarkdownBoard {
         if !card.id.as_str().is_empty() {
             return Ok(card.id.clone());
         }
-        let id = super::identity::unused_id(&*self.glance().await?.document);
+        let id = identity::unused_id(&self.glance().await?.document);
         self.keeper.ask(Task::Identify(Box::new(card.clone()), id.clone())).await.map(|_| id)
     }
 
