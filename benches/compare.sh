@@ -9,7 +9,7 @@ export PATH="$dir/node/bin:$PATH" N8N="$dir/node_modules/.bin/n8n"
 if [[ ! -f "$dir/installed" ]]; then
   micromamba create --yes --quiet --prefix "$dir/node" --channel conda-forge 'nodejs>=22.19,<23'
   npm install --prefix "$dir" --ignore-scripts --no-audit --no-fund n8n@2.35.7
-  npm rebuild --prefix "$dir" --build-from-source --nodedir="$dir/node" sqlite3
+  CPATH="$dir/node/include" npm rebuild --prefix "$dir" --build-from-source --nodedir="$dir/node" sqlite3
   touch "$dir/installed"
 fi
 
