@@ -230,10 +230,6 @@ impl Executor for Kanban {
         Streaming::Never
     }
 
-    fn own_secrets(&self) -> Vec<SecretEnv> {
-        self.program.own_secrets.clone()
-    }
-
     async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
         // Never dropped halfway: without its id, a task cannot be withdrawn.
         let task = self.create(call).await?.id;

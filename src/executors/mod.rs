@@ -86,14 +86,18 @@ impl Settings {
 
     /// The secrets that this executor uses, named or by default.
     pub fn secrets(&self) -> Vec<SecretEnv> {
+        let with_keys = |keys: &[&str], passed: &[SecretEnv]| {
+            keys.iter().map(|name| SecretEnv((*name).to_owned())).chain(passed.iter().cloned()).collect()
+        };
         match self {
             Self::Command(settings) => settings.pass_env.clone(),
             Self::Openai(settings) => settings.key().into_iter().collect(),
             Self::Hermes(settings) => vec![settings.key()],
-            Self::HermesKanban(settings) => settings.pass_env.clone(),
-            Self::HermesCli(settings) | Self::Claude(settings) | Self::Codex(settings) | Self::Kimi(settings) => {
-                settings.pass_env.clone()
-            }
+            Self::HermesKanban(settings) => with_keys(cli::HERMES_KEYS, &settings.pass_env),
+            Self::HermesCli(settings) => with_keys(cli::HERMES_KEYS, &settings.pass_env),
+            Self::Claude(settings) => with_keys(cli::CLAUDE.keys, &settings.pass_env),
+            Self::Codex(settings) => with_keys(cli::CODEX.keys, &settings.pass_env),
+            Self::Kimi(settings) => with_keys(cli::KIMI.keys, &settings.pass_env),
         }
     }
 
@@ -167,11 +171,6 @@ trait Executor: Send + Sync {
     }
 
     fn streaming(&self) -> Streaming;
-
-    /// Secrets to blank beside those of the config.
-    fn own_secrets(&self) -> Vec<SecretEnv> {
-        Vec::new()
-    }
 
     /// Starts the try, or picks it up again, and follows it to its end. It waits only within
     /// [`Reporter::unless_stopped`], or for a short time.

@@ -36,7 +36,7 @@ impl Runner {
     pub fn all(config: &Config) -> BTreeMap<ExecutorName, Arc<Self>> {
         let runner = |(name, own): (&ExecutorName, &ExecutorConfig)| {
             let executor = own.settings.executor(config, own.timeout);
-            let secrets = [config.secrets.clone(), executor.own_secrets()].concat();
+            let secrets = config.secrets.clone();
             let ExecutorConfig { timeout, stall_timeout, .. } = *own;
             (name.clone(), Arc::new(Self { name: name.clone(), executor, timeout, stall_timeout, secrets }))
         };

@@ -190,10 +190,6 @@ impl Executor for Command {
         self.preset.streaming()
     }
 
-    fn own_secrets(&self) -> Vec<SecretEnv> {
-        self.program.own_secrets.clone()
-    }
-
     async fn run(&self, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
         match self.run_once(call, reporter).await {
             Err(failure) if call.job.conversation.is_some() && self.preset.has_forgotten(&failure) => {

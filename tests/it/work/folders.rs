@@ -41,6 +41,19 @@ fn a_failing_verify_is_sent_back_until_the_attempts_are_spent() {
 }
 
 #[test]
+fn the_agent_clis_usual_keys_reach_no_other_program() {
+    let keys = ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "KIMI_API_KEY"];
+    let mut project = Project::scripted_blog(r#"env >"$PROJECT/agent"; echo done"#);
+    keys.iter().for_each(|key| project.set_env(key, "sk-0123456789"));
+    project.hook("verify", r#"env >"$PROJECT/verifier""#);
+    project.add_card("Review", "Tides");
+    project.run_until_idle();
+    for seen in ["agent", "verifier"].map(|file| project.read(file)) {
+        assert!(seen.contains("KANBRIDGE_CARD_ID") && !seen.contains("sk-0123456789"), "{seen}");
+    }
+}
+
+#[test]
 fn a_verify_that_hangs_is_ended_and_a_question_is_not_verified() {
     let project = Project::scripted_blog(r#"[ $KANBRIDGE_ATTEMPT = 1 ] && echo done || echo "BLOCKED: why?""#);
     project.hook("verify", &gate("never"));

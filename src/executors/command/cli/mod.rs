@@ -53,7 +53,7 @@ pub struct Settings {
 pub struct Dialect {
     program: &'static str,
     /// The variables in which the program looks for its key. It gets them even where the config names them for another.
-    keys: &'static [&'static str],
+    pub keys: &'static [&'static str],
     /// Empty where it takes no list of tools.
     tools: &'static [Tool],
     streaming: Streaming,
