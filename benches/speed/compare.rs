@@ -13,6 +13,7 @@ use crate::{spread, until};
 const SAMPLES: usize = 200;
 const BURST: usize = 1000;
 const CONNECTIONS: usize = 32;
+const N8N: &str = "http://127.0.0.1:5678";
 
 pub fn all() -> Result<()> {
     measure("kanbridge", kanbridge)?;
@@ -48,7 +49,11 @@ fn n8n(stub: &Stub, scratch: &Scratch) -> Result<Started> {
     }
     let mut command = scratch.command(&program);
     command.arg("start");
-    Ok((Process::start(command)?, Instant::now(), Some("http://127.0.0.1:5678/webhook/card".into())))
+    let (began, process, client) = (Instant::now(), Process::start(command)?, client()?);
+    // Until then it answers 200 to a webhook, and drops it.
+    let ask = async || client.get(format!("{N8N}/healthz/readiness")).send().await?.error_for_status();
+    until("it is ready", || stub.runtime.block_on(ask()).is_ok())?;
+    Ok((process, began, Some(format!("{N8N}/webhook/card"))))
 }
 
 pub fn client() -> Result<Client> {
@@ -74,7 +79,8 @@ fn measure(name: &str, start: fn(&Stub, &Scratch) -> Result<Started>) -> Result<
     until("the first card is done", || stub.moves() == 1)?;
     println!("{name}\n  start to the first finished card: {:.2?}", began.elapsed());
     std::thread::sleep(Duration::from_secs(10));
-    println!("  idle memory: {:.1} MiB", process.memory("VmRSS")?);
+    let (memory, mapped) = (process.memory("VmRSS")?, process.memory("RssFile")?);
+    println!("  idle memory: {memory:.1} MiB, of which {mapped:.1} are mapped files");
 
     let mut waits = Vec::new();
     // Each of the script's samples takes up to its interval.

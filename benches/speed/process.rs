@@ -47,7 +47,7 @@ impl Process {
         Ok(Self(command.spawn().with_context(|| format!("{command:?}"))?))
     }
 
-    /// In MiB, from Linux's `/proc`: `VmRSS` now, or `VmHWM` at most.
+    /// In MiB, from Linux's `/proc`: `VmRSS` or a part of it now, or `VmHWM` at most.
     pub fn memory(&self, measure: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         let line = status.lines().find(|line| line.starts_with(measure));
