@@ -12,7 +12,7 @@ const SAMPLES: [&str; 4] = [
 ];
 
 #[test]
-fn any_board_keeps_its_bytes_and_its_columns() {
+fn a_mutant_board_keeps_its_bytes_and_its_columns() {
     kanbridge_fakes::fuzz::run(&SAMPLES, |text| {
         let Ok(mut document) = parse::parse(text) else { return };
         assert_eq!(document.render(), text);

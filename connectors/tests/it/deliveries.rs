@@ -38,7 +38,7 @@ fn fuzz_bodies(fake: impl Hosted) {
 }
 
 #[test]
-fn no_signed_body_panics_and_no_changed_one_passes() {
+fn no_mutant_body_panics_or_passes_unsigned() {
     fuzz_bodies(notion::Fake::start());
     fuzz_bodies(trello::Fake::start());
     fuzz_bodies(jira::Fake::start());

@@ -37,6 +37,8 @@ pub struct Checker {
     answered: BTreeSet<RunKey>,
     tries: BTreeMap<CardId, usize>,
     landed: BTreeSet<Token>,
+    /// Cards whose latest transition has put no result on them yet.
+    owed: BTreeSet<CardId>,
     good_polls: u32,
 }
 
@@ -74,6 +76,9 @@ impl Checker {
         let Some(card) = self.last_read(id).cloned() else {
             return self.require(Promise::ThePersonWins, false, || format!("{run} starts on a card that is gone"));
         };
+        if !self.arrivals.contains_key(&arrival(&card)) {
+            self.owed.insert(id.clone());
+        }
         let (first, fields) = self.arrivals.entry(arrival(&card)).or_insert((run.clone(), BTreeSet::new()));
         fields.extend(is_first.then(|| card.fields.get(FIELD).cloned()));
         let same_transition = is_first == (first == run);
@@ -101,8 +106,11 @@ impl Checker {
         self.answered.insert(run);
     }
 
-    /// A person's change in the instant after the last read is the one gap, and is not counted.
-    pub fn sending(&mut self, id: &CardId, moves: bool, replaces_field: bool) {
+    /// A person's change between the last read and the write's landing is the one gap, and is not counted.
+    pub fn sending(&mut self, id: &CardId, to: Option<&str>, replaces_field: bool) {
+        let (moves, succeeded) = (to.is_some(), to.is_some_and(|column| column != "Failed"));
+        let is_last = !(succeeded && self.owed.contains(id));
+        self.require(Promise::EachWriteLandsOnce, is_last, || format!("{id} moves on without its result"));
         let fresh = self.reads.get(id).and_then(|(card, fresh)| card.as_ref().filter(|_| *fresh));
         let worked_on = fresh.and_then(|card| self.arrivals.get(&arrival(card))).is_some();
         let theirs = fresh.and_then(|card| card.fields.get(FIELD)).filter(|text| text.starts_with("typed"));
@@ -112,7 +120,11 @@ impl Checker {
         self.require(Promise::ThePersonWins, allowed, || format!("a write to {id} undoes a person's change"));
     }
 
-    pub fn landed(&mut self, token: &Token, result: Option<Option<&str>>) {
+    pub fn landed(&mut self, id: &CardId, token: &Token, what: &What, result: Option<Option<&str>>) {
+        // A field that a person has changed gives way to a note, which says where the result is.
+        if result.is_some() || matches!(what, What::Note(note) if note.contains(FIELD)) {
+            self.owed.remove(id);
+        }
         let is_new = self.landed.insert(token.clone());
         self.require(Promise::EachWriteLandsOnce, is_new, || format!("{token} lands again"));
         self.require(Promise::NoRunIsPaidForTwice, result != Some(None), || format!("{token} is not stored"));

@@ -143,6 +143,7 @@ fn the_checker_catches_each_promise_when_it_is_broken_on_purpose() {
         (Sabotage::CrashesForgetCards, Promise::OneTransitionPerArrival),
         (Sabotage::AnswersAreNotSynced, Promise::NoRunIsPaidForTwice),
         (Sabotage::TokensAreNotFound, Promise::EachWriteLandsOnce),
+        (Sabotage::ResultsAreDropped, Promise::EachWriteLandsOnce),
         (Sabotage::RunsAreNotStopped, Promise::ThePersonWins),
         (Sabotage::CrashesForgetTries, Promise::SpendingIsBounded),
         (Sabotage::PollsListNothing, Promise::NothingWaitsInSilence),

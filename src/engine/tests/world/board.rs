@@ -110,6 +110,7 @@ impl World {
                 Reply::Marked
             }
             Ask::Find(..) if self.suffers(Sabotage::TokensAreNotFound) => Reply::Found(Landed::No),
+            Ask::Send(Batch { moved: None, .. }) if self.suffers(Sabotage::ResultsAreDropped) => Reply::Sent,
             Ask::Send(batch) => self.write(id, batch).map(|()| Reply::Sent)?,
             Ask::Find(batch, _) => {
                 let landed = self.cards[id].landed.iter().any(|(token, _)| *token == batch.writes[0].token);
@@ -118,19 +119,16 @@ impl World {
         })
     }
 
-    /// Like the vendors, it stores whatever it is sent, twice if it is sent twice.
+    /// Like the vendors, it stores whatever it is sent, twice if it is sent twice, and wherever the card is by then.
     pub(super) fn write(&mut self, id: &CardId, batch: Batch) -> Result<(), Error> {
         let entry = self.cards.get_mut(id).filter(|entry| !entry.deleted).ok_or(Error::permanent("404"))?;
-        if batch.moved.as_ref().is_some_and(|moved| moved.since != entry.card.arrival) {
-            return Err(Error::passing("the card has moved"));
-        }
         for write in batch.writes {
             let result = if let What::Result { text, .. } = write.what {
                 Some(self.blobs.get(&(id.clone(), text)))
             } else {
                 None
             };
-            self.checker.landed(&write.token, result.map(|text| text.map(String::as_str)));
+            self.checker.landed(id, &write.token, &write.what, result.map(|text| text.map(String::as_str)));
             entry.card.fields.extend(write.what.field().map(|name| (name.to_owned(), write.token.to_string())));
             entry.landed.push((write.token, write.what));
         }

@@ -64,6 +64,7 @@ pub enum Sabotage {
     CrashesForgetCards,
     AnswersAreNotSynced,
     TokensAreNotFound,
+    ResultsAreDropped,
     RunsAreNotStopped,
     CrashesForgetTries,
     PollsListNothing,
@@ -234,7 +235,8 @@ impl World {
                 let answered = |reply: &Event| matches!(reply, Event::Replied(other, _) if other == card);
                 assert!(!self.calls.iter().any(asked) && !self.replies.iter().any(answered), "one thing at a time");
                 if let Ask::Send(Batch { writes, moved }) = ask {
-                    self.checker.sending(&card.id, moved.is_some(), writes.iter().any(|it| it.what.field().is_some()));
+                    let to = moved.as_ref().map(|moved| moved.to.as_str());
+                    self.checker.sending(&card.id, to, writes.iter().any(|it| it.what.field().is_some()));
                 }
                 self.checker.asked(&card.id);
                 self.calls.push(action);
