@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::blocks;
 use super::entry::Entry;
 use super::syntax::{self, is_blank};
 use crate::{CardId, Column, ColumnId, Place};
+
+/// Put below a card that an edit has left above something indented, which would otherwise become part of it.
+const END_OF_LIST: &str = "<!-- -->";
 
 /// Cheap to clone: the texts are shared.
 #[derive(Clone, Debug, Default)]
@@ -60,14 +64,21 @@ impl Document {
     }
 
     pub fn render(&self) -> String {
-        let mut pieces: Vec<&str> = Vec::new();
-        for lane in &self.lanes {
-            pieces.push(&lane.lead);
-            pieces.extend(lane.slots.values().flat_map(|slot| [&*slot.gap, slot.entry.text()]));
-            pieces.push(&lane.rest);
+        let pieces = self.lanes.iter().flat_map(|lane| {
+            let slots = lane.slots.values().flat_map(|slot| [(&*slot.gap, false), (slot.entry.text(), true)]);
+            std::iter::once((&*lane.lead, false)).chain(slots).chain([(&*lane.rest, false)])
+        });
+        let (mut text, mut card_above) = (String::new(), None::<(&str, usize)>);
+        for (piece, is_card) in pieces.chain([(&*self.tail, false)]) {
+            let above = card_above.take_if(|_| !is_blank(piece));
+            if let Some((card, end)) = above.filter(|(card, _)| blocks::would_nest(card, piece)) {
+                text.insert_str(end, &format!("{END_OF_LIST}{}", syntax::line_ending(card)));
+            }
+            text += piece;
+            if is_card {
+                card_above = Some((piece, text.len()));
+            }
         }
-        pieces.push(&self.tail);
-        let mut text = pieces.concat();
         text.truncate(text.strip_suffix(self.added_ending).map_or(text.len(), str::len));
         text
     }

@@ -23,3 +23,17 @@ fn a_mutant_board_keeps_its_bytes_and_its_columns() {
         }
     });
 }
+
+#[test]
+fn an_indented_heading_stays_a_column_when_a_list_item_comes_to_stand_above_it() {
+    let board = "## To do\n\n### Tides <!-- id:one -->\n\n\u{3000}## Done\n\n### Knots\n";
+    let mut document = parse::parse(board).unwrap();
+    person::comment(&mut document, &"one".into(), "More.").unwrap();
+    assert_eq!(document.render(), board.replace("-->\n", "-->\n\n- More.\n<!-- -->\n"));
+    assert_eq!(parse::parse(&document.render()).unwrap().columns(), document.columns());
+
+    let mut document = parse::parse("## To do\n- [ ] Tides <!-- id:one -->\n## Doing\n\n  ## Done\n").unwrap();
+    document.relocate(document.spot(&"one".into()).unwrap(), 1);
+    assert_eq!(document.render(), "## To do\n## Doing\n- [ ] Tides <!-- id:one -->\n<!-- -->\n\n  ## Done\n");
+    assert_eq!(parse::parse(&document.render()).unwrap().columns().len(), 3);
+}
