@@ -149,6 +149,10 @@ impl Turn<'_> {
         if self.may_ask() {
             self.ask_next();
         }
+        // With nothing left to ask, an old failure is no longer what the card waits for.
+        if self.may_ask() && !self.live.hinted {
+            (self.live.failures, self.live.trouble) = (0, None);
+        }
         self.live.just_read = false;
         if self.record.active().is_none() {
             self.live.fresh = None;

@@ -78,6 +78,7 @@ impl Engine {
             self.count_backlog(name, &poll.hints);
             self.count_reviews(name, &poll.hints);
             self.look_for_missing(name, &poll.hints);
+            self.read_blocked_cards(name);
             self.forget_old_cards(name);
         }
         self.check_watched_cards(name);
@@ -151,6 +152,13 @@ impl Engine {
         let missing = expected.map(|(key, _)| &key.id).chain(counted).filter(|id| !listed.contains(id));
         let missing: Vec<_> = missing.map(|id| CardKey { board: name.clone(), id: id.clone() }).collect();
         self.shared.to_read.extend(missing);
+    }
+
+    /// A sweep does not list links, so the removal of one that a poll has missed would never be seen.
+    fn read_blocked_cards(&mut self, name: &BoardName) {
+        let blocked = self.cards_of(name).filter(|(_, it)| it.record.active().is_some() && !it.live.awaited.is_empty());
+        let blocked: Vec<_> = blocked.map(|(key, _)| key.clone()).collect();
+        self.shared.to_read.extend(blocked);
     }
 
     /// A card that rests at a route is never forgotten, or it would be run again.

@@ -205,7 +205,7 @@ impl Turn<'_> {
         self.record.outbox.writes.insert(0, note);
         self.alert(Occasion::Failure, format!("Held: {}", hold.reason()));
         self.record.outbox.hold = Some(hold);
-        self.hint(false);
+        self.hint(true);
     }
 
     /// What the agent made still goes on the card, wherever it is.

@@ -137,6 +137,14 @@ fn the_promises_hold_and_every_card_settles() {
 }
 
 #[test]
+fn seeds_that_once_failed_pass() {
+    // An old error as the reason, a removed link that no poll showed, and a crash just after a refused write.
+    for seed in [5816, 8828, 10_380, 530_538] {
+        assert_eq!(simulate(seed, None, false), [], "seed {seed}");
+    }
+}
+
+#[test]
 fn the_checker_catches_each_promise_when_it_is_broken_on_purpose() {
     for (sabotage, promise) in [
         (Sabotage::HintsAreNotStored, Promise::NothingAcknowledgedIsLost),
