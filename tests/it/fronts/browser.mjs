@@ -99,6 +99,18 @@ const scenes = {
     assert(await page.evaluate(() => document.documentElement.scrollWidth <= 375));
   },
 
+  async steering() {
+    const panel = (name) => page.locator("section.panel", { has: page.getByRole("heading", { name }) });
+    await panel("Time per stage").getByRole("cell", { name: "Review" }).waitFor();
+    await panel("Spending").getByRole("cell", { name: "Editor" }).waitFor();
+    await panel("Boards").locator(".badge", { hasText: "up" }).waitFor();
+    await panel("Needs a person").getByRole("link", { name: "Slow" }).click();
+    await button("Release").click();
+    await page.locator(".log", { hasText: "thinking" }).waitFor();
+    await button("Cancel").click();
+    await page.locator(".timeline .badge", { hasText: "cancelled" }).first().waitFor();
+  },
+
   async approval() {
     await go("Tides");
     await button("Approve").click();

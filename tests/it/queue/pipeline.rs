@@ -77,6 +77,25 @@ fn concurrency_is_bounded_and_cards_start_in_board_order() {
 }
 
 #[test]
+fn boards_take_turns_so_a_backlog_starves_no_other() {
+    let (model, gate) = (Model::start(), Gate::default());
+    let project = Project::blog(&model);
+    project.configure("limits.concurrency = 1\n[boards.small]\nkind = 'markdown'\npath = 'small.md'");
+    project.write("small.md", "## Review (Editor)\n- [ ] Small 1\n- [ ] Small 2\n\n## Done\n");
+    let backlog: String = (1..=5).map(|n| format!("- [ ] Card {n}\n")).collect();
+    project.write("kanban.md", &with_lines(&project.read("kanban.md"), "Review", &backlog));
+    model.always(Reply::text("done").held(&gate));
+    let _daemon = project.start();
+    project.wait_for_state("Card 5", "queued");
+    project.wait_for_state("Small 2", "queued");
+    gate.open();
+    project.wait_for_column("Card 5", "Done");
+    let mut first: Vec<_> = model.requests()[..4].iter().map(|r| title_in(&r.prompt).to_owned()).collect();
+    first.sort();
+    assert_eq!(first, ["Card 1", "Card 2", "Small 1", "Small 2"]);
+}
+
+#[test]
 fn the_roster_reloads_and_a_broken_config_keeps_the_last_good_one() {
     let model = Model::start();
     let project = Project::blog(&model);
