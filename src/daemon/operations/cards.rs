@@ -1,6 +1,6 @@
 //! What a person does on a board, done through its connector: reading, adding, moving and commenting on cards.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kanbridge_connectors::{Card, CardId, Change, Move, NewCard, Place, Token, Write, fold_name};
 use schemars::JsonSchema;
@@ -139,10 +139,29 @@ impl Operations {
     }
 
     pub async fn content(&self, key: CardKey) -> Result<Content, Error> {
-        let at = key.clone();
-        let (settled, status, routing) = self
-            .look(move |engine| (engine.is_settled(&at), engine.card_status(&at), engine.routing(&at.board).cloned()))
-            .await?;
+        self.content_within(key, Duration::ZERO).await
+    }
+
+    pub async fn wait_for(&self, key: CardKey, patience: Patience) -> Result<Content, Error> {
+        let seconds = patience.timeout_seconds.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
+        self.content_within(key, Duration::from_secs(seconds)).await
+    }
+
+    /// The look that ends the wait also gives the answer: a second one could catch the card in a routine read.
+    async fn content_within(&self, key: CardKey, patience: Duration) -> Result<Content, Error> {
+        let began = Instant::now();
+        let (settled, status, routing) = loop {
+            let at = key.clone();
+            let seen @ (settled, ..) = self
+                .look(move |engine| {
+                    (engine.is_settled(&at), engine.card_status(&at), engine.routing(&at.board).cloned())
+                })
+                .await?;
+            if settled || began.elapsed() >= patience {
+                break seen;
+            }
+            tokio::time::sleep(WAIT_STEP).await;
+        };
         let card = self.needed_board(&key.board)?.fill(self.read(&key).await?).await?;
         let routing = routing.unwrap_or_default();
         let mut view = CardView::new(&key.board, &card, routing.column_name(&card.place.column));
@@ -159,21 +178,6 @@ impl Operations {
                 .collect(),
             results: card.results.into_iter().map(|it| Said { by: Some(it.agent), text: it.text }).collect(),
         })
-    }
-
-    pub async fn wait_for(&self, key: CardKey, patience: Patience) -> Result<Content, Error> {
-        let patience = Duration::from_secs(patience.timeout_seconds.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT));
-        let settles = async {
-            while self.is_settled(key.clone()).await.is_ok_and(|settled| !settled) {
-                tokio::time::sleep(WAIT_STEP).await;
-            }
-        };
-        let _ = tokio::time::timeout(patience, settles).await;
-        self.content(key).await
-    }
-
-    async fn is_settled(&self, key: CardKey) -> Result<bool, Error> {
-        self.look(move |engine| engine.is_settled(&key)).await
     }
 
     /// A second request with the same `key` gives the first one's card.

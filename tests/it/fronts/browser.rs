@@ -60,7 +60,7 @@ fn a_board_of_5000_cards_draws_one_page_and_an_idle_page_asks_nothing() {
 #[ignore = "needs Chromium: .ci/peers/dashboard.sh"]
 fn the_overview_leads_to_a_held_card_which_is_released_and_cancelled() {
     let project = Project::scripted_blog("if grep -q Slow; then echo thinking >&2; sleep 600; fi; echo done");
-    project.configure("limits.runs_per_day = 1");
+    project.configure("limits = { runs_per_day = 1, concurrency = 1 }");
     project.write("kanban.md", &with_lines(&project.read("kanban.md"), "Review", "- [ ] Quick\n- [ ] Slow\n"));
     play(&project, "steering");
     assert_eq!(project.column_of("Slow").unwrap(), "Review");
