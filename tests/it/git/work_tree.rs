@@ -133,3 +133,19 @@ fn ignored_files_stay_out_and_what_is_not_committed_shows() {
     daemon.stop();
     assert_eq!(git(&project, &["diff", "--cached", "--name-only"]), "");
 }
+
+#[test]
+fn a_kill_in_mid_commit_leaves_nothing_staged() {
+    let model = Model::start();
+    let project = repository(&model, "git_commit = true");
+    project.write_script(".git/sign", "touch .git/signing; while [ -e .git/signing ]; do sleep 0.05; done; exit 1");
+    git(&project, &["config", "commit.gpgsign", "true"]);
+    git(&project, &["config", "gpg.program", ".git/sign"]);
+    project.add_card("Review", "Tides");
+    let daemon = project.start();
+    wait("the commit is being signed", || project.path(".git/signing").exists());
+    daemon.kill();
+    std::fs::remove_file(project.path(".git/signing")).unwrap();
+    wait("git has ended", || !project.path(".git/index.lock").exists());
+    assert_eq!(git(&project, &["diff", "--cached", "--name-only"]), "");
+}

@@ -75,8 +75,11 @@ pub fn commit(dir: &Path, add: &[&str], paths: &[&str], message: &str) -> Outcom
     if paths.is_empty() {
         return Ok(false);
     }
-    on_paths(add)?;
-    let files = on_paths(&["diff", "--cached", "--name-only", "--no-renames", "--relative", "-z"])?;
+    // Nothing is staged: after a commit that fails or is cut off, it would join the person's next one.
+    on_paths(&[add, &["--intent-to-add", "--ignore-removal"]].concat())?;
+    let changed = on_paths(&["diff", "HEAD", "--name-only", "--no-renames", "--relative", "-z"]);
+    // Before the first commit there is no HEAD.
+    let files = changed.or_else(|_| on_paths(&["ls-files", "-z"]))?;
     if files.is_empty() {
         return Ok(false);
     }
@@ -88,6 +91,5 @@ pub fn commit(dir: &Path, add: &[&str], paths: &[&str], message: &str) -> Outcom
         }
     }
     arguments.extend(["commit", "--quiet", "--only", "--pathspec-from-file=-", "--pathspec-file-nul", "-m", message]);
-    // Left staged, it would join the person's next commit.
-    git_with_input(dir, arguments, &files).map(|_| true).inspect_err(|_| drop(on_paths(&["reset", "--quiet"])))
+    git_with_input(dir, arguments, &files).map(|_| true)
 }
