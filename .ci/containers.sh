@@ -8,13 +8,15 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 binary=$(realpath "${1:-${CARGO_TARGET_DIR:-$root/target}/debug/kanbridge}")
 peers="${KANBRIDGE_PEERS:-$root/.peers}/containers"
 "$root/.ci/peers/containers.sh"
+"$root/.ci/peers/postgres.sh"
 
 scratch=$(mktemp -d)
 chmod a+x "$scratch"
 clone="$scratch/clone"
 board="$clone/docker/board"
 host_user=4321
-TEST_PORT=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+free_port() { python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'; }
+TEST_PORT=$(free_port)
 export TEST_PORT PATH="$PATH:$peers/bin" DOCKER_HOST="unix://$scratch/podman.sock" DOCKER_BUILDKIT=0
 export CONTAINERS_CONF="$scratch/containers.conf" CONTAINERS_STORAGE_CONF="$scratch/storage.conf" TMPDIR="$scratch"
 export COMPOSE_FILE="$clone/compose.yaml:$root/.ci/compose.test.yaml"
@@ -24,6 +26,7 @@ export DISABLE_HC_SYSTEMD=true
 compose() { docker-compose --progress quiet "$@"; }
 container() { compose ps --all --quiet kanbridge; }
 as_host_user() { setpriv --reuid "$host_user" --regid "$host_user" --clear-groups "$@"; }
+pg_ctl() { (cd / && runuser -u postgres -- "$(pg_config --bindir)/pg_ctl" --silent -D "$scratch/postgres" "$@"); }
 has_no_processes() { ! pgrep --full "$scratch/"; }
 step() { echo "containers (${SECONDS}s): $1"; }
 
@@ -44,6 +47,7 @@ eventually() {
 clean_up() {
   local status=$?
   set +e
+  [[ -d "$scratch/postgres" ]] && pg_ctl stop --mode immediate
   if [[ -n "${engine-}" ]]; then
     ((status == 0)) || { compose logs --tail 50; cat "$board/kanban.md" "$scratch/podman.log"; } >&2
     compose down --volumes --timeout 0
@@ -248,5 +252,35 @@ clone_as 0
 compose up --detach
 expect_three_results "Explain tide tables"
 expect_processes_of 10001
+
+step "the override has two replicas with a volume and a port each, and a database with no port"
+compose down --volumes
+clone_as "$host_user"
+echo "POSTGRES_PASSWORD=secret" >"$clone/.env"
+resolved=$(docker-compose -f "$clone/compose.yaml" -f "$clone/compose.replicas.yaml" config --format json)
+of_each() { jq --raw-output ".services[] | $1" <<<"$resolved" | xargs; }
+expect "published ports" "127.0.0.1:8650 127.0.0.1:8652" "$(of_each '.ports[]? | "\(.host_ip):\(.published)"')"
+expect "volumes" "data data-2 postgres" "$(of_each '.volumes[] | select(.type == "volume") | .source')"
+url=postgres://kanbridge:secret@postgres/kanbridge
+expect "URLs" "$url $url" "$(of_each '.environment.KANBRIDGE_DATABASE_URL // empty')"
+
+step "both start on an empty folder, and either carries on alone"
+database_port=$(free_port)
+install -d -o postgres "$scratch/postgres"
+pg_ctl init -o "--no-sync --auth=trust --locale=C --encoding=UTF8"
+pg_ctl start -l "$scratch/postgres/log" -o "-h 127.0.0.1 -p $database_port -k ''"
+export TEST_DATABASE_URL="postgres://postgres@127.0.0.1:$database_port/postgres"
+COMPOSE_FILE="$clone/compose.yaml:$clone/compose.replicas.yaml:$root/.ci/compose.test.yaml"
+COMPOSE_FILE+=":$root/.ci/compose.replicas.test.yaml"
+has_two_replicas() { compose exec -T kanbridge-2 kanbridge status --json | jq --exit-status '.replicas | length == 2'; }
+compose up --detach --no-deps kanbridge kanbridge-2
+expect_three_results "Explain tide tables"
+for service in kanbridge kanbridge-2; do
+  eventually has_two_replicas
+  compose stop "$service"
+  add_card "Do without $service"
+  expect_three_results "Do without $service"
+  compose up --detach --no-deps "$service"
+done
 
 step "passed"

@@ -26,8 +26,14 @@ if is_real_root; then
     exec setpriv --reuid "$uid" --regid "$gid" --clear-groups /bin/sh "$0" "$@"
 fi
 
-if [ "${1-}" = run ] && [ -z "$(find /board -mindepth 1 -maxdepth 1 ! -name '.*')" ]; then
-    echo "The board's folder is empty, so it gets the demo. Its agents are small programs, not models." >&2
-    kanbridge init --template demo /board >/dev/null
+if [ "${1-}" = run ]; then
+    (
+        # Replicas that share the folder take turns, where the file system can lock.
+        flock 9 || true
+        if [ -z "$(find /board -mindepth 1 -maxdepth 1 ! -name '.*')" ]; then
+            echo "The board's folder is empty, so it gets the demo. Its agents are small programs, not models." >&2
+            kanbridge init --template demo /board >/dev/null
+        fi
+    ) 9</board
 fi
 exec tini -- kanbridge "$@"

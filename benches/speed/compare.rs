@@ -16,10 +16,10 @@ const CONNECTIONS: usize = 32;
 const N8N: &str = "http://127.0.0.1:5678";
 
 pub fn all() -> Result<()> {
-    measure("kanbridge", kanbridge)?;
-    measure("polling script", script)?;
+    measure("kanbridge", Scratch::new()?, kanbridge)?;
+    measure("polling script", Scratch::new()?, script)?;
     match std::env::var_os("N8N") {
-        Some(_) => measure("n8n", n8n)?,
+        Some(_) => measure("n8n", Scratch::new()?, n8n)?,
         None => println!("n8n is left out; benches/compare.sh brings it in"),
     }
     Ok(())
@@ -28,7 +28,7 @@ pub fn all() -> Result<()> {
 /// A program that has just been started, and where it takes webhooks, if it does.
 type Started = (Process, Instant, Option<String>);
 
-fn kanbridge(stub: &Stub, scratch: &Scratch) -> Result<Started> {
+pub fn kanbridge(stub: &Stub, scratch: &Scratch) -> Result<Started> {
     let (began, process) = (Instant::now(), stub.kanbridge(scratch, "concurrency = 64", "Done", "")?);
     let address = scratch.path(".kanbridge/webhook-address");
     until("it listens", || address.exists())?;
@@ -71,8 +71,8 @@ pub fn burst(stub: &Stub, client: &Client, url: Option<&str>, cards: usize) -> R
     Ok(stub.runtime.block_on(deliveries.buffer_unordered(CONNECTIONS).try_collect())?)
 }
 
-fn measure(name: &str, start: fn(&Stub, &Scratch) -> Result<Started>) -> Result<()> {
-    let (stub, scratch, client) = (Stub::start()?, Scratch::new()?, client()?);
+pub fn measure(name: &str, scratch: Scratch, start: fn(&Stub, &Scratch) -> Result<Started>) -> Result<()> {
+    let (stub, client) = (Stub::start()?, client()?);
     let (process, began, url) = start(&stub, &scratch)?;
     let (url, first) = (url.as_deref(), stub.add_card());
     until("it takes a webhook", || stub.runtime.block_on(deliver(&client, url, first.clone())).is_ok())?;

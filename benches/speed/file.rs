@@ -19,7 +19,11 @@ fn start(stub: &Stub, scratch: &Scratch, board: &str, concurrency: usize) -> Res
 }
 
 fn done(scratch: &Scratch) -> usize {
-    let board = fs::read_to_string(scratch.path("kanban.md")).unwrap_or_default();
+    done_in(scratch, "kanban.md")
+}
+
+pub fn done_in(scratch: &Scratch, file: &str) -> usize {
+    let board = fs::read_to_string(scratch.path(file)).unwrap_or_default();
     board.split_once("## Done").map_or(0, |(_, done)| done.matches("- [ ]").count())
 }
 

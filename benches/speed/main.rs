@@ -3,6 +3,7 @@
 mod compare;
 mod file;
 mod process;
+mod replicas;
 mod scale;
 mod stub;
 
@@ -22,6 +23,9 @@ fn main() -> Result<()> {
         ("flight", scale::in_flight),
         ("history", scale::history),
         ("endurance", scale::endurance),
+        ("postgres", replicas::beside_sled),
+        ("replicas", replicas::with_slow_agents),
+        ("takeover", replicas::takeover),
     ];
     for (name, part) in parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
         println!("\n== {name}");

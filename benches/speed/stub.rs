@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::extract::{Path, Query, State};
@@ -40,6 +40,7 @@ struct Board {
     added: usize,
     moves: usize,
     calls: Vec<Instant>,
+    delay: Option<Duration>,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +69,10 @@ fn router(board: Shared, holds: watch::Receiver<bool>) -> Router {
     type At = State<Shared>;
     let answer = async move |State(board): At, _: Json<Value>| {
         board.lock().calls.push(Instant::now());
+        let delay = board.lock().delay;
+        if let Some(delay) = delay {
+            tokio::time::sleep(delay).await;
+        }
         let _ = holds.clone().wait_for(|holds| !holds).await;
         Json(json!({ "choices": [{ "message": { "content": "Done." }, "finish_reason": "stop" }] }))
     };
@@ -131,6 +136,10 @@ impl Stub {
 
     pub fn signature(body: &str) -> String {
         sign_with_address(SECRET, body, &format!("{PUBLIC_URL}/hooks/main"))
+    }
+
+    pub fn delay_answers(&self, by: Duration) {
+        self.board.lock().delay = Some(by);
     }
 
     pub fn moves(&self) -> usize {

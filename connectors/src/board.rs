@@ -82,6 +82,12 @@ pub trait Board: Send + Sync {
         None
     }
 
+    /// Fails where this process lacks the board's file or token. Otherwise it names the account whose rate limit the
+    /// board draws on, if there is one. It calls no vendor.
+    fn account(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The columns and open cards as `read` would give them, or lighter. Writes nothing.
     async fn list(&self) -> Result<Listing>;
 

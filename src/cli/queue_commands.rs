@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use super::print::{counted, print, render, text};
 use super::queue_output as output;
 use crate::config::Config;
-use crate::daemon::{self, StateDir, dry_run, offline};
+use crate::daemon::{self, dry_run, offline};
 use crate::logging;
 use crate::server::client::Client;
 use crate::server::mcp;
@@ -79,7 +79,7 @@ pub enum Command {
         /// [default: standard output]
         file: Option<PathBuf>,
     },
-    /// Read an export into an empty state folder
+    /// Read an export into an empty state folder or database
     Import {
         /// [default: standard input]
         file: Option<PathBuf>,
@@ -172,13 +172,13 @@ async fn export(client: &Client, file: Option<PathBuf>) -> anyhow::Result<()> {
 }
 
 async fn import(source: &Source, file: Option<PathBuf>) -> anyhow::Result<usize> {
-    let state_dir = StateDir(Config::load(source.config_file.as_deref())?.state_dir);
+    let config = Config::load(source.config_file.as_deref())?;
     match file {
         Some(path) => {
             let file = File::open(&path).with_context(|| format!("{} cannot be read", path.display()))?;
-            offline::import(&state_dir, &path.display().to_string(), BufReader::new(file)).await
+            offline::import(&config, &path.display().to_string(), BufReader::new(file)).await
         }
-        None => offline::import(&state_dir, "standard input", BufReader::new(std::io::stdin())).await,
+        None => offline::import(&config, "standard input", BufReader::new(std::io::stdin())).await,
     }
 }
 

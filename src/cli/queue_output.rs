@@ -16,10 +16,14 @@ const LISTED: usize = 25;
 const NOT_RUNNING: &str = "kanbridge is not running; this is how it left things.";
 
 pub fn status(status: &Status) -> String {
-    let Status { running, setup_error, engine } = status;
+    let Status { running, setup_error, replicas, engine } = status;
     let mut lines = vec![if *running { "kanbridge is running." } else { NOT_RUNNING }.to_owned()];
     lines.extend(engine.paused.then(|| "It is paused: nothing starts until `kanbridge resume`.".to_owned()));
     lines.extend(setup_error.iter().map(|error| format!("warning: {error}")));
+    for replica in replicas {
+        let silent = if replica.responsive { "" } else { ", and does not answer" };
+        lines.push(format!("Replica {} has {}{silent}", replica.name, counted(replica.boards.len(), "board")));
+    }
     for pause in &engine.paused_executors {
         lines.push(format!("Executor {} is paused until {}: {}", pause.name, local(pause.until), pause.reason));
     }
@@ -31,7 +35,9 @@ pub fn status(status: &Status) -> String {
         let counts: Vec<_> =
             by_state.iter().map(|(state, cards)| format!("{} {}", cards.len(), state.word())).collect();
         let counts = if counts.is_empty() { "no card has been at a route".to_owned() } else { counts.join(", ") };
-        lines.push(format!("\nBoard {} ({}): {counts}", board.name, board.kind));
+        let owner = replicas.iter().find(|replica| replica.boards.contains(&board.name));
+        let owner = owner.map(|replica| format!(", on {}", replica.name)).unwrap_or_default();
+        lines.push(format!("\nBoard {} ({}{owner}): {counts}", board.name, board.kind));
         lines.extend(board.error.iter().map(|error| format!("  down       {error}")));
         lines.extend(board.problems.iter().map(|problem| format!("  problem    {problem}")));
         for (state, cards) in by_state.iter().filter(|(state, _)| **state != CardState::Done) {

@@ -17,8 +17,9 @@ use crate::problem::{Location, Problem, suggest};
 use crate::{executors, workspace};
 
 pub const FILE_NAME: &str = "kanbridge.toml";
-/// These take the place of two defaults, so that one config serves in a container and outside it.
+/// These take the place of defaults, so that one config serves in a container and outside it.
 const STATE_DIR_VARIABLE: &str = "KANBRIDGE_STATE_DIR";
+const DATABASE_VARIABLE: &str = "KANBRIDGE_DATABASE_URL";
 pub const LISTEN_VARIABLE: &str = "KANBRIDGE_LISTEN";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -28,6 +29,7 @@ pub struct TopLevelKeys {
     agents: Option<PathBuf>,
     teams: Option<PathBuf>,
     state_dir: Option<PathBuf>,
+    database_url_env: Option<SecretEnv>,
     default_executor: Option<String>,
 }
 
@@ -100,11 +102,6 @@ impl Config {
         let document = Document::parse(file, text)?;
         let mut root = document.root();
         let named_secrets = secrets::named(&root)?;
-        if root.has("database_url_env") {
-            return Err(root.at("database_url_env").problem(
-                "`database_url_env` is not supported by this version; remove it to keep the state in `state_dir`",
-            ));
-        }
         let server = server(&root.table("server")?)?;
         let limits = limits(root.table("limits")?.rest()?);
         let budgets = root.table("budgets")?.rest()?;
@@ -127,7 +124,10 @@ impl Config {
             None => only_declared,
         };
 
+        let given = [DATABASE_VARIABLE, &format!("{DATABASE_VARIABLE}_FILE")].into_iter().find_map(variable);
+        let database_url_env = keys.database_url_env.or(given.map(|_| SecretEnv(DATABASE_VARIABLE.to_owned())));
         let mut secrets = named_secrets;
+        secrets.extend(database_url_env.clone());
         secrets.extend(executors.values().flat_map(|executor| executor.settings.secrets()));
         secrets.extend(secrets::by_default(&boards));
         secrets.extend(boards.iter().flat_map(|board| board.workspace.pass_env.clone()));
@@ -141,6 +141,7 @@ impl Config {
             agents: path(keys.agents, "AGENTS.md"),
             teams: path(keys.teams, "TEAMAGENTS.md"),
             state_dir: path(keys.state_dir.or_else(|| variable(STATE_DIR_VARIABLE).map(PathBuf::from)), ".kanbridge"),
+            database_url_env,
             default_executor,
             server,
             limits,

@@ -34,6 +34,8 @@ pub struct Config {
     pub agents: PathBuf,
     pub teams: PathBuf,
     pub state_dir: PathBuf,
+    /// Set, the state is in PostgreSQL and the daemon is a replica.
+    pub database_url_env: Option<SecretEnv>,
     /// Where not set, the only executor that the file declares, if there is just one.
     pub default_executor: Option<ExecutorName>,
     pub server: Server,

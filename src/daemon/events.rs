@@ -1,12 +1,12 @@
 //! News for whoever watches. It says what is worth another look, and costs nothing while nobody listens.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use jiff::Timestamp;
 use kanbridge_connectors::CardId;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 
 use crate::config::BoardName;
@@ -15,7 +15,7 @@ use crate::engine::{Change, Report};
 
 const BACKLOG: usize = 1024;
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum News {
     /// Its cards or columns may have changed.
@@ -33,22 +33,34 @@ pub enum News {
 #[derive(Clone)]
 pub struct Events {
     sender: broadcast::Sender<News>,
+    /// Without what other replicas have told us. Only a replica has it.
+    own: Arc<OnceLock<broadcast::Sender<News>>>,
     boards_changed: Arc<Mutex<BTreeMap<BoardName, Timestamp>>>,
 }
 
 impl Events {
     pub fn new() -> Self {
-        Self { sender: broadcast::Sender::new(BACKLOG), boards_changed: Arc::default() }
+        Self { sender: broadcast::Sender::new(BACKLOG), own: Arc::default(), boards_changed: Arc::default() }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<News> {
         self.sender.subscribe()
     }
 
+    pub fn subscribe_to_own(&self) -> broadcast::Receiver<News> {
+        self.own.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
+    }
+
     pub fn tell(&self, news: impl FnOnce() -> News) {
-        if self.sender.receiver_count() > 0 {
-            let _ = self.sender.send(news());
+        if self.sender.receiver_count() > 0 || self.own.get().is_some() {
+            let news = news();
+            let _ = self.own.get().map(|own| own.send(news.clone()));
+            self.heard(news);
         }
+    }
+
+    pub fn heard(&self, news: News) {
+        let _ = self.sender.send(news);
     }
 
     pub fn board_changed(&self, board: &BoardName) {

@@ -4,11 +4,13 @@ mod board_calls;
 mod driver;
 pub mod dry_run;
 pub mod events;
+mod inbox;
 pub mod offline;
 pub mod operations;
 pub mod passes;
 mod peers;
 pub mod replay;
+pub mod replica;
 mod run_log;
 mod state_dir;
 mod steps;
@@ -30,9 +32,11 @@ use crate::engine::{Engine, Event};
 use crate::setup::{Setup, Source};
 use crate::store::Store;
 use crate::{executors, server, workspace};
-use driver::{Driver, Inbox};
+use driver::Driver;
 use events::Events;
+use inbox::Inbox;
 use peers::Peers;
+use replica::{Identity, Replica, patiently};
 use run_log::RunLogs;
 use state_dir::Lock;
 
@@ -40,6 +44,7 @@ use state_dir::Lock;
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 /// For parked runs and writes under way to end. With the default grace it fits in a container's 10 seconds.
 const PARKING: Duration = Duration::from_secs(4);
+const LEAVING: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 pub struct Options {
@@ -55,49 +60,78 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     let lock = lock(&state_dir).await?;
     state_dir.withdraw_addresses();
     let mut signals = Signals::new()?;
-    let store = state_dir.open_store(&lock).await?;
     executors::reap(&state_dir.0).await;
-    let engine = Engine::new(store.load().await?, peers.plan(), Timestamp::now(), fastrand::u64(..));
-
-    let (inbox, messages) = Inbox::new();
-    let (setup_problem, logs) = (watch::Sender::new(None), RunLogs::new(&state_dir));
-    let mut driver = Driver {
-        engine,
-        store: store.clone(),
-        inbox: inbox.clone(),
-        peers: watch::Sender::new(peers.clone()),
-        logs: logs.clone(),
-        store_trouble: watch::Sender::new(None),
-        until_idle: options.until_idle,
-        events: Events::new(),
-        api: None,
+    let replicas = match &config.database_url_env {
+        Some(url) => tokio::select! {
+            opened = patiently(!options.until_idle, || replica::open_for_daemon(url, config, &state_dir)) => Some(opened?),
+            () = signals.next() => return Ok(()),
+        },
+        None => None,
     };
+    let store: Arc<dyn Store> = match &replicas {
+        Some(replicas) => Arc::new(replicas.database.clone()),
+        None => state_dir.open_store(&lock).await?,
+    };
+
+    let ((inbox, messages), events, logs) = (Inbox::new(), Events::new(), RunLogs::new(&state_dir));
+    let (in_use, setup_problem, store_trouble) =
+        (watch::Sender::new(peers.clone()), watch::Sender::new(None), watch::Sender::new(None));
     let operations = Operations {
         inbox: inbox.clone(),
         store: store.clone(),
-        peers: driver.peers.subscribe(),
+        peers: in_use.subscribe(),
         setup_problem: setup_problem.subscribe(),
-        store_trouble: driver.store_trouble.subscribe(),
+        store_trouble: store_trouble.subscribe(),
         running: true,
         listings: Default::default(),
-        events: driver.events.clone(),
+        events: events.clone(),
         state_dir: state_dir.clone(),
+        replicas: replicas.clone(),
     };
     let mut services = JoinSet::new();
     if !options.until_idle {
         services.spawn(remove_old_workspaces(operations.clone()));
     }
     let access = server::listen(&config.server, operations, &mut services).await?;
-    driver.api = Some((server::reachable(access.address), access.passes.clone()));
+    let (replica, snapshot) = match replicas {
+        Some(replicas) => {
+            services.spawn(replica::news::send(replicas.clone(), events.clone()));
+            let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), access.address.port());
+            tracing::info!("joining the replicas as {name}");
+            let identity =
+                Identity { name, replicas, state_dir: state_dir.clone(), inbox: inbox.clone(), events: events.clone() };
+            tokio::select! {
+                joined = patiently(!options.until_idle, || Replica::join(identity.clone())) => joined.map(|(replica, snapshot)| (Some(replica), snapshot))?,
+                () = signals.next() => return Ok(()),
+            }
+        }
+        None => (None, store.load().await?),
+    };
+    let mut driver = Driver {
+        engine: Engine::new(snapshot, peers.plan_of(|_| replica.is_none()), Timestamp::now(), fastrand::u64(..)),
+        store: store.clone(),
+        inbox: inbox.clone(),
+        peers: in_use,
+        logs: logs.clone(),
+        store_trouble,
+        until_idle: options.until_idle,
+        events,
+        api: Some((server::reachable(access.address), access.passes.clone())),
+        replica,
+    };
     if !options.until_idle {
         (options.show_link)(access.link());
     }
     services.spawn(prune(store, logs, driver.peers.subscribe()));
-    services.spawn(peers::reload(source, peers.clone(), inbox.clone(), setup_problem));
+    services.spawn(peers::reload(source, driver.peers.subscribe(), inbox.clone(), setup_problem));
     peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     workspace::stray_roster(&peers.setup).into_iter().for_each(|warning| tracing::warn!("{warning}"));
-    for board in config.boards.iter().filter(|_| !options.until_idle) {
+    for board in config.boards.iter().filter(|_| !options.until_idle && driver.replica.is_none()) {
         tracing::info!(board = board.name.as_str(), "watching this {} board", board.settings.kind());
+    }
+    let lacking = peers.boards.iter().filter(|_| driver.replica.is_some());
+    for (board, lack) in lacking.filter_map(|(name, board)| Some((name.as_str(), board.account().err()?))) {
+        tracing::warn!(board, "left to other replicas: {lack}");
     }
 
     let (mut stopped, latest) = (false, driver.peers.subscribe());
@@ -119,16 +153,24 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         () = driver.run(messages) => {}
         () = stop => executors::reap(&state_dir.0).await,
     }
+    let mut unfinished = driver.engine.unfinished();
+    if let Some(mut replica) = driver.replica.take() {
+        unfinished.append(&mut replica.unserved);
+        let _ = tokio::time::timeout(LEAVING, replica.leave()).await;
+    }
     services.shutdown().await;
     state_dir.withdraw_addresses();
     if options.until_idle && !stopped {
-        let (peers, cards, mut told) = (latest.borrow().clone(), driver.engine.status().cards, Default::default());
+        // A replica knows only of its own boards' cards.
+        let own: Vec<_> = driver.engine.boards().collect();
+        let mut config = latest.borrow().setup.config.clone();
+        config.boards.retain(|board| own.contains(&&board.name));
+        let (cards, mut told) = (driver.engine.status().cards, Default::default());
         tokio::select! {
-            () = workspace::remove_old(&peers.setup.config, &cards, &mut told) => {}
+            () = workspace::remove_old(&config, &cards, &mut told) => {}
             () = signals.next() => {}
         }
     }
-    let unfinished = driver.engine.unfinished();
     if !stopped && !unfinished.is_empty() {
         bail!("some work could not be done\n  {}", unfinished.join("\n  "));
     }
@@ -179,7 +221,11 @@ async fn remove_old_workspaces(operations: Operations) {
 
 async fn prune(store: Arc<dyn Store>, logs: RunLogs, peers: watch::Receiver<Arc<Peers>>) {
     loop {
-        let history = peers.borrow().setup.config.history.clone();
+        let setup = peers.borrow().setup.clone();
+        let history = &setup.config.history;
+        if setup.config.database_url_env.is_some() {
+            logs.remove_older_than(history.keep).await;
+        }
         let cutoff = Timestamp::now().checked_sub(history.keep).unwrap_or(Timestamp::MIN);
         match store.prune(cutoff, history.max_transitions).await {
             Ok(pruned) => {

@@ -1,4 +1,4 @@
-//! The state folder while no daemon runs. Nothing here touches a board or an agent.
+//! The state while no daemon runs on it. Nothing here touches a board or an agent.
 
 use std::io::BufRead;
 use std::sync::Arc;
@@ -7,50 +7,86 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::driver::{Inbox, Message};
+use super::inbox::{Inbox, Message};
 use super::state_dir::Lock;
-use super::{Operations, Peers, StateDir};
-use crate::engine::Engine;
+use super::{Events, Operations, Peers, StateDir, replica};
+use crate::config::Config;
+use crate::engine::{Change, Engine};
 use crate::setup::Setup;
-use crate::store::{Local, export};
+use crate::store::postgres::Session;
+use crate::store::{self, Local, Store, export};
 
+/// What gives the right to store a command.
+pub(super) enum Keeper {
+    Folder(Arc<dyn Store>, Lock),
+    Lease(Session),
+}
+
+impl Keeper {
+    async fn commit(&mut self, changes: &[Change]) -> store::Result<()> {
+        match self {
+            Self::Folder(store, _lock) => store.commit(changes).await,
+            Self::Lease(session) => session.commit(changes, &[], &[]).await.map(drop),
+        }
+    }
+}
+
+/// With a database, they are those of a replica that owns no board, and so reach any that run elsewhere.
 pub async fn operations(setup: Setup, state_dir: StateDir, lock: Lock) -> anyhow::Result<Operations> {
     let peers = Arc::new(Peers::open(setup, None)?);
-    let store = state_dir.open_store(&lock).await?;
-    let mut engine = Engine::new(store.load().await?, peers.plan(), Timestamp::now(), 0);
-    let ((inbox, mut messages), store_trouble) = (Inbox::new(), watch::Sender::new(None));
+    let (store, snapshot, keeper, replicas): (Arc<dyn Store>, _, _, _) = match &peers.setup.config.database_url_env {
+        Some(url) => {
+            let replicas = replica::open(url, &state_dir).await?;
+            (Arc::new(replicas.database.clone()), replicas.database.load_boards(Some(&[])).await?, None, Some(replicas))
+        }
+        None => {
+            let store = state_dir.open_store(&lock).await?;
+            (store.clone(), store.load().await?, Some(Keeper::Folder(store, lock)), None)
+        }
+    };
+    let engine = Engine::new(snapshot, peers.plan_of(|_| replicas.is_none()), Timestamp::now(), 0);
     let operations = Operations {
-        inbox,
-        store: store.clone(),
+        inbox: Inbox::new().0,
+        store,
         peers: watch::channel(peers).1,
         setup_problem: watch::channel(None).1,
-        store_trouble: store_trouble.subscribe(),
+        store_trouble: watch::channel(None).1,
         running: false,
         listings: Default::default(),
-        events: super::Events::new(),
+        events: Events::new(),
         state_dir,
+        replicas,
     };
+    Ok(around(engine, operations, keeper))
+}
+
+/// These operations on an engine that takes no step of its own.
+pub(super) fn around(mut engine: Engine, operations: Operations, mut keeper: Option<Keeper>) -> Operations {
+    let ((inbox, mut messages), (trouble, store_trouble)) = (Inbox::new(), watch::channel(None));
     tokio::spawn(async move {
-        let _lock = lock;
         while let Some(Message::Visit(visit, stored)) = messages.recv().await {
             visit(&mut engine);
             // Only a command is worth storing.
             let decided = engine.decided();
-            if decided.durable
-                && let Err(error) = store.commit(&decided.changes).await
+            if let Some(keeper) = keeper.as_mut().filter(|_| decided.durable)
+                && let Err(error) = keeper.commit(&decided.changes).await
             {
-                store_trouble.send_replace(Some(format!("the state cannot be stored: {error}")));
+                trouble.send_replace(Some(format!("the state cannot be stored: {error}")));
                 continue;
             }
             let _ = stored.send(());
         }
     });
-    Ok(operations)
+    Operations { inbox, store_trouble, listings: Default::default(), ..operations }
 }
 
-/// Builds the store aside and then puts it in place, so that a bad export leaves nothing behind.
-pub async fn import(state_dir: &StateDir, name: &str, input: impl BufRead) -> anyhow::Result<usize> {
+/// A bad export leaves nothing behind: a local store is built aside, and then put in place.
+pub async fn import(config: &Config, name: &str, input: impl BufRead) -> anyhow::Result<usize> {
+    let state_dir = StateDir(config.state_dir.clone());
     let lock = state_dir.try_lock()?.context("kanbridge is running on this state folder; stop it first")?;
+    if let Some(url) = &config.database_url_env {
+        return replica::open(url, &state_dir).await?.database.import(name, input).await;
+    }
     let present = state_dir.open_store(&lock).await?.load().await?;
     ensure!(
         present.cards.is_empty(),
@@ -58,7 +94,9 @@ pub async fn import(state_dir: &StateDir, name: &str, input: impl BufRead) -> an
         state_dir.0.display()
     );
     let aside = tempfile::tempdir_in(&state_dir.0)?;
-    let count = export::import(&Local::open(aside.path()).await?, name, input).await?;
+    let store = Local::open(aside.path()).await?;
+    let count = export::import(async |changes| store.commit(changes).await, name, input).await?;
+    drop(store);
     std::fs::remove_dir_all(state_dir.store_dir())?;
     std::fs::rename(aside.keep(), state_dir.store_dir())?;
     std::fs::File::open(&state_dir.0)?.sync_all()?;

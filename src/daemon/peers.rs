@@ -7,7 +7,7 @@ use std::time::Duration;
 use kanbridge_connectors::Board;
 use tokio::sync::watch;
 
-use super::driver::{Inbox, Message};
+use super::inbox::{Inbox, Message};
 use crate::config::{BoardConfig, BoardName, Config, ExecutorName};
 use crate::engine::Plan;
 use crate::executors::Runner;
@@ -42,19 +42,34 @@ impl Peers {
         Ok(Self { boards, runners: Runner::all(&setup.config), setup: Arc::new(setup) })
     }
 
-    pub fn plan(&self) -> Plan {
-        let traits = self.boards.iter().map(|(name, board)| (name.clone(), board.traits())).collect();
+    /// The same, with these boards opened afresh.
+    pub fn reopened(&self, names: &[BoardName]) -> Self {
+        let (config, mut boards) = (&self.setup.config, self.boards.clone());
+        let fresh = config.boards.iter().filter(|board| names.contains(&board.name));
+        boards.extend(fresh.filter_map(|board| Some((board.name.clone(), open_board(config, board).ok()?))));
+        Self { setup: self.setup.clone(), boards, runners: self.runners.clone() }
+    }
+
+    /// For an engine that has only these boards.
+    pub fn plan_of(&self, has: impl Fn(&BoardName) -> bool) -> Plan {
+        let boards = self.boards.iter().filter(|(name, _)| has(name));
+        let traits = boards.map(|(name, board)| (name.clone(), board.traits())).collect();
         Plan { setup: self.setup.clone(), traits }
     }
 }
 
 /// Follows the config and the roster. While they are broken, `problem` says why and the last good ones stay.
-pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem: watch::Sender<Option<String>>) {
+pub async fn reload(
+    source: Source,
+    in_use: watch::Receiver<Arc<Peers>>,
+    inbox: Inbox,
+    problem: watch::Sender<Option<String>>,
+) {
     let load = async || {
         let source = source.clone();
         tokio::task::spawn_blocking(move || Setup::load(&source)).await.ok()
     };
-    let mut seen = Some(Ok(Setup::clone(&peers.setup)));
+    let mut seen = Some(Ok(Setup::clone(&in_use.borrow().setup)));
     loop {
         tokio::time::sleep(RELOAD_EVERY).await;
         let loaded = load().await;
@@ -67,13 +82,13 @@ pub async fn reload(source: Source, mut peers: Arc<Peers>, inbox: Inbox, problem
         }
         seen = loaded.clone();
         let Some(loaded) = loaded else { continue };
+        let peers = in_use.borrow().clone();
         let loaded = loaded.and_then(|setup| refuse_an_emptied_roster(setup, &peers.setup));
         match loaded.and_then(|setup| Peers::open(keep_what_needs_a_restart(setup, &peers.setup.config), Some(&peers)))
         {
             Ok(opened) => {
-                peers = Arc::new(opened);
                 problem.send_replace(None);
-                inbox.send(Message::Reloaded(peers.clone())).await;
+                inbox.send(Message::Reloaded(Arc::new(opened))).await;
             }
             Err(broken) => {
                 let message = format!("{broken}. The last good config and roster stay in use");
@@ -93,9 +108,12 @@ fn refuse_an_emptied_roster(setup: Setup, running: &Setup) -> Result<Setup, Prob
 }
 
 fn keep_what_needs_a_restart(mut setup: Setup, running: &Config) -> Setup {
-    if (&setup.config.state_dir, &setup.config.server) != (&running.state_dir, &running.server) {
-        tracing::warn!("changes to `state_dir` and `[server]` take effect at the next start");
-        (setup.config.state_dir, setup.config.server) = (running.state_dir.clone(), running.server.clone());
+    let fixed = |config: &Config| (config.state_dir.clone(), config.database_url_env.clone(), config.server.clone());
+    if fixed(&setup.config) != fixed(running) {
+        tracing::warn!("changes to `state_dir`, `database_url_env` and `[server]` take effect at the next start");
+        (setup.config.state_dir, setup.config.database_url_env, setup.config.server) = fixed(running);
+        // Agents must not get the URL that is still in use.
+        setup.config.secrets.extend(running.database_url_env.clone());
     }
     setup
 }

@@ -1,6 +1,7 @@
 //! Each run's log: one file for all its tries, never rotated, and removed with the run's history.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
@@ -33,6 +34,24 @@ impl RunLogs {
         let mut folder = self.of_card(card);
         folder.extend(transition.map(|number| number.to_string()));
         let _ = fs::remove_dir_all(folder).await;
+    }
+
+    /// A replica does not hear of the history that others prune, so its logs go by their age as well.
+    pub async fn remove_older_than(&self, keep: Duration) {
+        let inside = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let is_old = move |log: PathBuf| {
+            log.metadata().and_then(|log| log.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > keep))
+        };
+        let top = self.0.clone();
+        let remove = move || {
+            for card in inside(top).flat_map(inside) {
+                for transition in inside(card.clone()).filter(|it| inside(it.clone()).all(is_old) && is_old(it.clone()))
+                {
+                    let _ = std::fs::remove_dir_all(transition).and_then(|()| std::fs::remove_dir(&card));
+                }
+            }
+        };
+        let _ = tokio::task::spawn_blocking(remove).await;
     }
 }
 

@@ -11,6 +11,7 @@ use anyhow::Context;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::BoardName;
+use crate::store::postgres::ReplicaId;
 use crate::store::{Local, Store};
 
 #[derive(Clone)]
@@ -28,7 +29,7 @@ impl StateDir {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
             let file = File::create(self.0.join("lock"))?;
             match file.try_lock() {
-                Ok(()) => Ok(Some(Lock { _file: file })),
+                Ok(()) => self.hide_from_git().map(|()| Some(Lock { _file: file })),
                 Err(TryLockError::WouldBlock) => Ok(None),
                 Err(TryLockError::Error(error)) => Err(error),
             }
@@ -36,15 +37,16 @@ impl StateDir {
         lock().with_context(|| format!("the state folder {} cannot be used; set `state_dir`", self.0.display()))
     }
 
+    /// A `state_dir` that holds other things, such as the project itself, is not ours to hide.
+    fn hide_from_git(&self) -> io::Result<()> {
+        if fs::read_dir(&self.0)?.count() == 1 { fs::write(self.0.join(".gitignore"), "*\n") } else { Ok(()) }
+    }
+
     pub fn store_dir(&self) -> PathBuf {
         self.0.join("store")
     }
 
     pub async fn open_store(&self, _: &Lock) -> anyhow::Result<Arc<dyn Store>> {
-        // A `state_dir` that holds other things, such as the project itself, is not ours to hide from git.
-        if fs::read_dir(&self.0)?.count() == 1 {
-            fs::write(self.0.join(".gitignore"), "*\n")?;
-        }
         let store = Local::open(&self.store_dir()).await;
         Ok(Arc::new(store.with_context(|| format!("the state in {} cannot be opened", self.0.display()))?))
     }
@@ -79,8 +81,20 @@ impl StateDir {
         let mut random = [0; 32];
         io::Read::read_exact(&mut File::open("/dev/urandom")?, &mut random)?;
         let token = SecretString::from(hex::encode(random));
-        write_private(&self.0.join("token"), token.expose_secret())?;
-        Ok(token)
+        self.save_token(&token).map(|()| token)
+    }
+
+    pub fn save_token(&self, token: &SecretString) -> io::Result<()> {
+        write_private(&self.0.join("token"), token.expose_secret())
+    }
+
+    pub fn last_replica(&self) -> Option<ReplicaId> {
+        Some(fs::read_to_string(self.0.join("replica")).ok()?.trim().into())
+    }
+
+    /// Without it, a restart only has to wait out the lease.
+    pub fn note_replica(&self, id: &ReplicaId) {
+        let _ = write_private(&self.0.join("replica"), id.as_str());
     }
 
     pub fn save_handshake(&self, board: &BoardName, text: &str) -> io::Result<PathBuf> {

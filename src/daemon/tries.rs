@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use backon::{ConstantBuilder, Retryable};
 use jiff::{Timestamp, Unit};
 use tokio::sync::{mpsc, watch};
 
-use super::driver::Inbox;
 use super::events::{Events, News};
+use super::inbox::Inbox;
 use super::peers::Peers;
 use super::run_log::{RunLog, RunLogs};
 use super::steps;
@@ -14,13 +15,20 @@ use crate::config::ExecutorName;
 use crate::engine::record::{BlobId, CardKey};
 use crate::engine::{Event, RunEvent};
 use crate::executors::{Answer, CardAccess, Failure, FailureClass, Job, Link, Progress, Runner, Stop, Try};
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::workspace::Workspace;
 
 /// The driver's hold on a try that is under way.
 pub struct Reins {
-    pub stop: watch::Sender<Option<Stop>>,
+    stop: watch::Sender<Option<Stop>>,
     pub approvals: mpsc::Sender<bool>,
+}
+
+impl Reins {
+    /// The first reason counts.
+    pub fn ask_to(&self, stop: Stop) {
+        self.stop.send_modify(|asked| *asked = asked.or(Some(stop)));
+    }
 }
 
 pub struct Task {
@@ -52,11 +60,11 @@ impl Task {
         Reins { stop, approvals }
     }
 
-    pub async fn abandon(self) {
+    pub async fn abandon(self) -> Event {
         if let Ok((runner, job)) = self.stored().await {
             runner.abandon(&job, &self.this_try).await;
         }
-        self.tell(RunEvent::Ended(Err(Failure::new(FailureClass::Stopped, "stopped")))).await;
+        Event::Run(self.card, self.this_try.key, RunEvent::Ended(Err(stopped())))
     }
 
     async fn stored(&self) -> Result<(&Runner, Job), Failure> {
@@ -64,7 +72,10 @@ impl Task {
         let runner = self.peers.runners.get(&self.executor);
         let runner = runner.ok_or_else(|| passing(format!("executor {} is no longer in the config", self.executor)))?;
         let unreadable = |error: &dyn std::error::Error| passing(format!("the stored request cannot be read: {error}"));
-        let bytes = self.store.blob(&self.card, self.request).await.map_err(|error| unreadable(&error))?;
+        // A database that is away is no failure of the try.
+        let read = (|| self.store.blob(&self.card, self.request)).retry(ConstantBuilder::new().without_max_times());
+        let read = Box::pin(read.when(|error| matches!(error, store::Error::Away(_))).into_future());
+        let bytes = self.inbox.while_owned(read).await.ok_or_else(stopped)?.map_err(|error| unreadable(&error))?;
         Ok((runner, serde_json::from_slice(&bytes.unwrap_or_default()).map_err(|error| unreadable(&error))?))
     }
 
@@ -96,4 +107,8 @@ impl Task {
     async fn tell(&self, event: RunEvent) {
         self.inbox.event(Event::Run(self.card.clone(), self.this_try.key.clone(), event)).await;
     }
+}
+
+fn stopped() -> Failure {
+    Failure::new(FailureClass::Stopped, "stopped")
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kanbridge_connectors::fold_name;
+use serde::{Deserialize, Serialize};
 
 use super::card::Turn;
 use super::record::{CardKey, Hold, Purpose, RunState, State, Target, What};
@@ -13,13 +14,8 @@ use super::{Action, Engine};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Retry(String),
-    /// Every card that is held.
-    ReleaseAll,
     Cancel(String),
-    Approve {
-        card: String,
-        allow: bool,
-    },
+    Approve { card: String, allow: bool },
     Pause(bool),
 }
 
@@ -40,13 +36,6 @@ impl Engine {
             Command::Retry(name) => self.tell(&name, |turn| turn.retry()),
             Command::Cancel(name) => self.tell(&name, |turn| turn.cancel_on_request()),
             Command::Approve { card, allow } => self.tell(&card, |turn| turn.approve(allow)),
-            Command::ReleaseAll => {
-                let waits = |hold: &Hold| !matches!(hold, Hold::Question(_) | Hold::NotAllowed(_));
-                let held = self.cards.iter().filter(|(_, e)| e.is_on_board() && e.record.hold().is_some_and(waits));
-                let held: Vec<CardKey> = held.map(|(key, _)| key.clone()).collect();
-                let released = held.iter().filter_map(|key| self.touch(key, |turn| turn.retry().ok())?).count();
-                Ok(format!("Released {released} held card{}.", if released == 1 { "" } else { "s" }))
-            }
             Command::Pause(paused) => {
                 self.shared.controls.paused = paused;
                 if paused {
@@ -56,6 +45,16 @@ impl Engine {
                 Ok("Resumed.".into())
             }
         }
+    }
+
+    /// Releases every card that is held, and counts them.
+    pub fn release_all(&mut self, now: Timestamp) -> usize {
+        self.set_time(now);
+        self.shared.out.durable = true;
+        let waits = |hold: &Hold| !matches!(hold, Hold::Question(_) | Hold::NotAllowed(_));
+        let held = self.cards.iter().filter(|(_, e)| e.is_on_board() && e.record.hold().is_some_and(waits));
+        let held: Vec<CardKey> = held.map(|(key, _)| key.clone()).collect();
+        held.iter().filter_map(|key| self.touch(key, |turn| turn.retry().ok())?).count()
     }
 
     fn tell(
@@ -71,8 +70,11 @@ impl Engine {
     }
 
     pub fn card_called(&self, name: &str) -> Result<CardKey, Refusal> {
+        Match::closest(name, self.matches(name))
+    }
+
+    pub fn matches(&self, name: &str) -> Vec<Match> {
         let folded = fold_name(name);
-        // The closer the match, the lower.
         let closeness = |key: &CardKey, title: &str, card_key: Option<&str>| {
             let id = name.strip_prefix(key.board.as_str()).and_then(|rest| rest.strip_prefix('/')).unwrap_or(name);
             let by_id = key.id.as_str() == id || card_key.is_some_and(|card_key| card_key.eq_ignore_ascii_case(id));
@@ -82,16 +84,30 @@ impl Engine {
         let known = self.cards.iter().filter(|(_, entry)| entry.record.transition.is_some());
         let matches = known.filter_map(|(key, entry)| {
             let record = &entry.record;
-            Some(((closeness(key, &record.title, record.key.as_deref())?, record.gone.is_some()), key, &record.title))
+            let distance = (closeness(key, &record.title, record.key.as_deref())?, record.gone.is_some());
+            Some(Match { distance, card: key.clone(), title: record.title.clone() })
         });
-        let mut matches: Vec<_> = matches.collect();
-        let closest = matches.iter().map(|found| found.0).min();
-        matches.retain(|found| Some(found.0) == closest);
+        matches.collect()
+    }
+}
+
+/// A card that a name could mean.
+#[derive(Serialize, Deserialize)]
+pub struct Match {
+    distance: (usize, bool),
+    card: CardKey,
+    title: String,
+}
+
+impl Match {
+    pub fn closest(name: &str, mut matches: Vec<Self>) -> Result<CardKey, Refusal> {
+        let closest = matches.iter().map(|found| found.distance).min();
+        matches.retain(|found| Some(found.distance) == closest);
         match matches.as_slice() {
             [] => Err(Refusal::NoSuchCard(name.to_owned())),
-            [(_, key, _)] => Ok((*key).clone()),
+            [only] => Ok(only.card.clone()),
             several => {
-                let some = several.iter().take(5).map(|(_, key, title)| format!("{}/{} ({title})", key.board, key.id));
+                let some = several.iter().take(5).map(|it| format!("{}/{} ({})", it.card.board, it.card.id, it.title));
                 let (count, some) = (several.len(), some.collect::<Vec<_>>().join(", "));
                 Err(Refusal::CannotBeDone(format!("`{name}` fits {count} cards; name one by its id: {some}")))
             }

@@ -9,6 +9,7 @@ mod board;
 mod card;
 mod clock;
 mod commands;
+mod handover;
 mod intake;
 mod outbox;
 mod outcome;
@@ -36,7 +37,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use card::digest;
-pub use commands::{Command, Refusal};
+pub use commands::{Command, Match, Refusal};
+pub use handover::Common;
 pub use intake::BACKLOG_LIMIT;
 pub use outcome::question_in;
 pub use protocol::*;
@@ -95,7 +97,7 @@ impl Engine {
                 now,
                 random: fastrand::Rng::with_seed(seed),
                 controls: snapshot.controls.clone(),
-                ledger: Ledger { accounts: snapshot.spending },
+                ledger: Ledger { accounts: snapshot.spending, ..Ledger::default() },
                 slots: BTreeMap::new(),
                 timers: BTreeSet::new(),
                 to_read: Vec::new(),

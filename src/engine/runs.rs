@@ -165,7 +165,7 @@ impl Turn<'_> {
         Ok(Job { conversation, ..Job::new(agent, self.key.board.clone(), card, prompt) })
     }
 
-    fn spend(&mut self, key: &RunKey, more: Spent) {
+    pub fn spend(&mut self, key: &RunKey, more: Spent) {
         let Some(run) = self.run_mut(key) else { return };
         run.spent.add(more);
         let agent = run.agent.clone();

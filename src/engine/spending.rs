@@ -78,6 +78,8 @@ pub fn hour_of(time: Timestamp) -> i64 {
 #[derive(Debug, Default)]
 pub struct Ledger {
     pub accounts: BTreeMap<Account, Spent>,
+    /// On the boards that other engines have.
+    pub elsewhere: Spent,
 }
 
 impl Ledger {
@@ -94,7 +96,7 @@ impl Ledger {
     }
 
     pub fn total(&self) -> Spent {
-        let mut total = Spent::default();
+        let mut total = self.elsewhere;
         self.accounts.values().for_each(|spent| total.add(*spent));
         total
     }
@@ -120,6 +122,6 @@ impl Ledger {
     }
 }
 
-fn is_released(card: &CardRecord) -> bool {
+pub(super) fn is_released(card: &CardRecord) -> bool {
     card.current().is_some_and(|transition| transition.released)
 }

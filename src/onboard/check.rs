@@ -7,7 +7,7 @@ use kanbridge_connectors::{Card, Column, Finding, Level, Listing};
 use serde::Serialize;
 
 use super::{flow, needs};
-use crate::config::{BoardConfig, BoardName, ExecutorName, Existing};
+use crate::config::{BoardConfig, BoardName, Config, ExecutorName, Existing};
 use crate::daemon::StateDir;
 use crate::engine::BACKLOG_LIMIT;
 use crate::engine::routing::{Route, Routing, heading_agent};
@@ -15,6 +15,7 @@ use crate::executors::Runner;
 use crate::problem::{Location, is_near};
 use crate::roster::Agent;
 use crate::setup::{Setup, Source, open_board};
+use crate::store::Postgres;
 use crate::workspace;
 
 #[derive(Default, Serialize)]
@@ -84,7 +85,8 @@ pub async fn check(source: &Source, fix: bool) -> Report {
     match Setup::load(source) {
         Ok(setup) => {
             report.findings = files(&setup);
-            report.boards = join_all(setup.config.boards.iter().map(|config| board(&setup, config, fix))).await;
+            let has_run = has_run(&setup.config, &mut report.findings).await;
+            report.boards = join_all(setup.config.boards.iter().map(|it| board(&setup, it, fix, has_run))).await;
             executors(&setup, &mut report).await;
             report.findings.extend(notifiers(&setup).await);
             let routings: Vec<_> = report.boards.iter().map(|board| (board.name.as_str(), &board.routing)).collect();
@@ -127,6 +129,17 @@ fn files(setup @ Setup { config, roster, .. }: &Setup) -> Vec<Finding> {
     findings
 }
 
+async fn has_run(config: &Config, findings: &mut Vec<Finding>) -> bool {
+    let Some(url) = &config.database_url_env else { return StateDir(config.state_dir.clone()).store_dir().exists() };
+    let checked = async { anyhow::Ok(Postgres::check(&url.load()?).await?) }.await;
+    findings.push(match &checked {
+        Ok(true) => Finding::new(Level::Ok, format!("the database at {} answers, and holds the state", url.0)),
+        Ok(false) => Finding::new(Level::Ok, format!("the database at {} answers, and has no state yet", url.0)),
+        Err(failure) => error(format!("{}: {failure}", url.0)),
+    });
+    checked.unwrap_or(false)
+}
+
 async fn notifiers(setup: &Setup) -> Vec<Finding> {
     let checks = setup.config.notifiers.iter().map(async |(name, notifier)| match notifier.settings.check().await {
         Ok(()) => Finding::new(Level::Ok, format!("[notify.{name}] is set up; no message was sent")),
@@ -135,7 +148,7 @@ async fn notifiers(setup: &Setup) -> Vec<Finding> {
     join_all(checks).await
 }
 
-async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
+async fn board(setup: &Setup, config: &BoardConfig, fix: bool, has_run: bool) -> BoardReport {
     let (name, kind) = (config.name.clone(), config.settings.kind());
     let mut report =
         BoardReport { name, kind, findings: Vec::new(), routes: Vec::new(), cards: None, routing: Routing::default() };
@@ -152,7 +165,7 @@ async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
     match listing {
         Ok(listing) => {
             needs::locate_missing(config, &listing.columns, &mut report.findings);
-            routes(setup, config, listing, &mut report);
+            routes(setup, config, listing, has_run, &mut report);
         }
         // The board's own check has said why.
         Err(_) if report.findings.iter().any(|finding| finding.level == Level::Error) => {}
@@ -171,7 +184,7 @@ async fn board(setup: &Setup, config: &BoardConfig, fix: bool) -> BoardReport {
     report
 }
 
-fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut BoardReport) {
+fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, has_run: bool, report: &mut BoardReport) {
     let routing = Routing::new(config, &setup.roster, listing.columns);
     report.findings.extend(routing.columns.iter().filter_map(|column| mistyped_agent(setup, config, column)));
     report.findings.extend(flow::route_warnings(&routing).into_iter().map(warning));
@@ -195,7 +208,6 @@ fn routes(setup: &Setup, config: &BoardConfig, listing: Listing, report: &mut Bo
         cards: cards.iter().filter(|card| routing.route(&card.place) == Some(route)).count(),
     }));
 
-    let has_run = StateDir(setup.config.state_dir.clone()).store_dir().exists();
     let waiting = match config.existing {
         _ if has_run => Waiting { would_start: cards.len(), at_most: true, ..Waiting::default() },
         Some(Existing::Skip) => Waiting { skipped: cards.len(), ..Waiting::default() },

@@ -55,7 +55,8 @@ impl Access {
 
     /// Browsers send a host's cookies to all its ports.
     fn cookie_name(&self) -> String {
-        format!("kanbridge-{}", self.address.port())
+        let outside = self.dashboard_url.as_ref().and_then(Url::port_or_known_default);
+        format!("kanbridge-{}", outside.unwrap_or(self.address.port()))
     }
 
     /// Any other name may be one that a stranger's page has pointed at us.

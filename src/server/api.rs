@@ -55,7 +55,9 @@ fn whole(api: &mut Routes) {
     );
     api.add(POST, "/api/pause", "Start no more runs", |it, Nothing {}| tell(it, Command::Pause(true)));
     api.add(POST, "/api/resume", "Start runs again", |it, Nothing {}| tell(it, Command::Pause(false)));
-    api.add(POST, "/api/release", "Release every held card", |it, Nothing {}| tell(it, Command::ReleaseAll));
+    api.add(POST, "/api/release", "Release every held card", |it, Nothing {}| async move {
+        Ok(Done { message: it.ops.release_all().await? })
+    });
     let link = async |Extension(access): Extension<Arc<Access>>| Json(Done { message: access.link() });
     api.describe::<Done>(&POST, "/api/link", "A link that signs a browser in", "application/json", post(link));
     api.describe::<News>(&GET, "/api/events", "What has changed, as it happens", "text/event-stream", get(events));

@@ -7,6 +7,7 @@ mod listener;
 pub mod mcp;
 mod metrics;
 mod page;
+mod relay;
 mod routes;
 mod webhooks;
 
@@ -40,6 +41,10 @@ pub async fn listen(
         Some(name) => name.load()?,
         None => state_dir.token_or_new().context("the API's token cannot be saved in the state folder")?,
     };
+    let api = api::router(operations.clone());
+    if let Some(replicas) = operations.replicas.clone() {
+        services.spawn(relay::answer_calls(operations.clone(), replicas, api.clone()));
+    }
     let health = Router::new().route("/healthz", get(health)).with_state(operations.clone());
     if let Some(address) = config.webhooks {
         let listener = bind(address, "server.webhooks").await?;
@@ -59,13 +64,13 @@ pub async fn listen(
     tracing::info!("the API is at http://{address}");
     let access =
         Arc::new(Access { passes: Passes(token), operations, address, dashboard_url: config.dashboard_url.clone() });
-    services.spawn(serve(listener, health.merge(admin(&access)).layer(map_response(page::harden))));
+    services.spawn(serve(listener, health.merge(admin(api, &access)).layer(map_response(page::harden))));
     Ok(access)
 }
 
-fn admin(access: &Arc<Access>) -> Router {
+fn admin(api: Router, access: &Arc<Access>) -> Router {
     let guard = from_fn_with_state(access.clone(), access::guard);
-    let api = api::router(access.operations.clone()).layer(Extension(access.clone())).layer(guard.clone());
+    let api = api.layer(Extension(access.clone())).layer(guard.clone());
     let open = Router::new().route("/sign-in", get(access::sign_in)).route("/readyz", get(ready));
     let unknown =
         async || routes::failure(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json".into());

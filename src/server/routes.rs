@@ -1,7 +1,9 @@
 //! Routes and their OpenAPI description, made together from each handler's types so that they cannot differ.
 
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::access::OwnCard;
+use super::relay;
 use crate::daemon::Operations;
 use crate::daemon::operations::Error;
 use crate::engine::Refusal;
@@ -27,6 +30,10 @@ pub struct Failed {
 /// For a request without a query or a body.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Nothing {}
+
+/// In a request's extensions, once it has reached the board's owner. It takes the place of the path's first parameter.
+#[derive(Clone)]
+pub struct Subject(pub String);
 
 /// A request, less its query or body.
 pub struct Call {
@@ -137,10 +144,10 @@ impl Routes {
             },
         });
         // As text it takes a tenth of the memory.
-        let answer =
-            ([(axum::http::header::CONTENT_TYPE, "application/json")], bytes::Bytes::from(document.to_string()));
+        let answer = ([(axum::http::header::CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
         let misused = async || failure(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into());
         self.router
+            .route_layer(from_fn_with_state(operations.clone(), relay::to_owner))
             .route("/api/openapi.json", axum::routing::get(answer))
             .method_not_allowed_fallback(misused)
             .with_state(operations)
@@ -151,25 +158,33 @@ async fn parse<In: DeserializeOwned>(ops: Operations, request: Request) -> Resul
     let (mut head, body) = request.into_parts();
     let invalid = |error: &dyn std::fmt::Display| Error::Invalid(format!("the request cannot be read: {error}"));
     let path = RawPathParams::from_request_parts(&mut head, &()).await.map_err(|error| invalid(&error))?;
-    let body =
-        axum::body::to_bytes(body, LARGEST_BODY).await.map_err(|_| invalid(&"it is cut short, or over 1 MiB"))?;
+    let body = read_body(body).await?;
     let input = match head.method.is_safe() {
         true => Query::try_from_uri(&head.uri).map_err(|error| invalid(&error))?.0,
         false => {
             serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|error| invalid(&error))?
         }
     };
+    let subject = head.extensions.remove().map(|Subject(subject)| subject);
+    let rest = path.iter().skip(subject.iter().len()).map(|(_, value)| value.to_owned());
     let call = Call {
-        ops,
-        path: path.iter().map(|(_, value)| value.to_owned()).collect(),
+        // For a board without an owner, the relay brings others.
+        ops: head.extensions.remove().unwrap_or(ops),
+        path: subject.into_iter().chain(rest).collect(),
         own_card: head.extensions.remove().map(|OwnCard(card)| card),
-        idempotency_key: head
-            .headers
-            .get("idempotency-key")
-            .filter(|key| !key.is_empty())
-            .map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
+        idempotency_key: idempotency_key(&head.headers),
     };
     Ok((call, input))
+}
+
+pub async fn read_body(body: Body) -> Result<Bytes, Error> {
+    let invalid = |_| Error::Invalid("the request cannot be read: it is cut short, or over 1 MiB".to_owned());
+    axum::body::to_bytes(body, LARGEST_BODY).await.map_err(invalid)
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
+    key.map(|key| String::from_utf8_lossy(key.as_bytes()).into())
 }
 
 pub fn failure(status: StatusCode, error: String) -> Response {

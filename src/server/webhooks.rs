@@ -52,8 +52,8 @@ async fn deliver(State(hooks): State<Hooks>, Path(name): Path<BoardName>, reques
         Ok(Some(Verdict::Disabled)) => return StatusCode::NOT_FOUND,
         Ok(Some(Verdict::Unauthorized)) => return StatusCode::UNAUTHORIZED,
         Ok(Some(_)) if head.method == Method::HEAD => true,
-        Ok(Some(Verdict::Hints(cards))) => cards.is_empty() || operations.hint(name, cards).await.is_ok(),
-        Ok(Some(Verdict::Poll)) => operations.wake(name).await.is_ok(),
+        Ok(Some(Verdict::Hints(cards))) => cards.is_empty() || operations.delivered(name, cards).await.is_ok(),
+        Ok(Some(Verdict::Poll)) => operations.delivered(name, Vec::new()).await.is_ok(),
         Ok(Some(Verdict::Handshake(text))) => {
             let saved = operations.state_dir.save_handshake(&name, &text);
             let said = |path: &std::path::Path| {

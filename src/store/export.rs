@@ -63,7 +63,11 @@ fn line(change: Change) -> Option<Line> {
 }
 
 /// Reads an export into an empty store, and counts its records. After an error the store is of no use.
-pub async fn import(store: &dyn Store, name: &str, input: impl BufRead) -> anyhow::Result<usize> {
+pub async fn import(
+    commit: impl AsyncFn(&[Change]) -> Result<()>,
+    name: &str,
+    input: impl BufRead,
+) -> anyhow::Result<usize> {
     let (mut changes, mut unsaved, mut count) = (Vec::new(), 0, 0);
     let (mut begun, mut ended) = (false, false);
     for (index, text) in input.lines().enumerate() {
@@ -98,11 +102,11 @@ pub async fn import(store: &dyn Store, name: &str, input: impl BufRead) -> anyho
         });
         (unsaved, count) = (unsaved + text.len(), count + 1);
         if unsaved > BYTES_PER_COMMIT {
-            store.commit(&std::mem::take(&mut changes)).await?;
+            commit(&std::mem::take(&mut changes)).await?;
             unsaved = 0;
         }
     }
     ensure!(ended, "{name}: the export is cut short, for its last line is missing; export again");
-    store.commit(&changes).await?;
+    commit(&changes).await?;
     Ok(count)
 }

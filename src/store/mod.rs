@@ -3,6 +3,7 @@
 pub mod export;
 mod keys;
 mod local;
+pub mod postgres;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use crate::engine::record::{BlobId, CardKey, Past};
 use crate::engine::{Change, Snapshot};
 pub use local::Local;
+pub use postgres::Postgres;
 
 /// The version of the stored records, and of an export.
 pub const FORMAT: u32 = 1;
@@ -25,6 +27,12 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("a stored record cannot be read: {0}; restore the state from an export")]
     Unreadable(#[from] serde_json::Error),
+    #[error("the database cannot be reached: {0}")]
+    Away(String),
+    #[error("the database: {0}")]
+    Database(String),
+    #[error("the board has another owner")]
+    NotTheOwner,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,12 +1,14 @@
-//! What every store must do, and the traps of the local one.
+//! What every store must do, and the traps of each.
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use kanbridge_fakes::postgres::Database;
 use tempfile::TempDir;
 
-use super::{Error, Local, Store, export};
-use crate::engine::Change;
-use crate::engine::record::{BlobId, CardKey, CardRecord, Part, Past, Transition};
+use super::{Error, Local, Postgres, Store, export};
+use crate::engine::record::{BlobId, CardKey, CardRecord, Controls, ExecutorPause, Part, Past, Transition};
+use crate::engine::spending::{Account, Spent, hour_of};
+use crate::engine::{Change, Snapshot};
 
 fn card(id: &str) -> CardKey {
     CardKey { board: "b".into(), id: id.into() }
@@ -64,9 +66,82 @@ async fn a_half_written_snapshot_does_not_keep_it_from_opening() {
     assert_eq!(Local::open(crashed.path()).await.unwrap().load().await.unwrap().hints, [card("c")].into());
 }
 
-#[tokio::test]
-async fn pruning_goes_by_age_and_count_and_takes_the_blobs_along() {
-    let (_dir, store) = open().await;
+async fn open_postgres() -> (Database, Postgres) {
+    let server = Database::start();
+    let store = Postgres::open(&server.url().into()).await.unwrap();
+    (server, store)
+}
+
+macro_rules! on_every_store {
+    ($($case:ident,)*) => {
+        mod on_sled {$(
+            #[tokio::test]
+            async fn $case() {
+                super::$case(&super::open().await.1).await;
+            }
+        )*}
+
+        mod on_postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+            async fn $case() {
+                super::$case(&super::open_postgres().await.1).await;
+            }
+        )*}
+    };
+}
+
+on_every_store! {
+    what_is_loaded_is_the_last_word_on_each_record,
+    blobs_of_any_size_come_back_whole,
+    pruning_goes_by_age_and_count_and_takes_the_blobs_along,
+    forgetting_a_card_takes_all_of_it_and_nothing_of_another,
+    an_export_carries_bytes_that_are_no_text_and_one_from_a_later_version_is_refused,
+}
+
+fn spending(board: &str, spent: Option<Spent>) -> Change {
+    Change::Spending(Account { hour: hour_of(Timestamp::now()), board: board.into(), agent: "A".into() }, spent)
+}
+
+fn pausing(executor: &str) -> Controls {
+    let pause = ExecutorPause { until: Timestamp::MAX, count: 1, reason: "a\0b".into(), needs_person: false };
+    Controls { executors: [(executor.into(), pause)].into(), ..Controls::default() }
+}
+
+async fn what_is_loaded_is_the_last_word_on_each_record(store: &dyn Store) {
+    let (mut random, mut expected) = (fastrand::Rng::with_seed(1), Snapshot::default());
+    let long: String = std::iter::repeat_with(|| random.alphanumeric()).take(9000).collect();
+    let huge = Spent { runs: 1, input_tokens: Some(u64::MAX), output_tokens: None, cost_usd: Some(f64::MAX) };
+    for round in 0..40 {
+        let change = |_| {
+            let (id, present) = (random.choice(["c", "潮\0'\\", "", &long]).unwrap(), random.bool());
+            let record = CardRecord { title: format!("{id} {}", random.u8(..)), ..CardRecord::default() };
+            match random.u8(..5) {
+                0 => Change::Card(card(id), present.then(|| Box::new(record))),
+                1 => Change::Hint(card(id), present),
+                2 => spending(["b", "潮"][round % 2], present.then_some(huge)),
+                3 => Change::Controls(Controls { paused: present, ..pausing(["x", "y"][round % 2]) }),
+                _ => Change::Board("b".into(), Default::default()),
+            }
+        };
+        let changes: Vec<_> = (0..6).map(change).collect();
+        store.commit(&changes).await.unwrap();
+        changes.into_iter().for_each(|change| expected.apply(change));
+        assert!(store.load().await.unwrap() == expected, "round {round}");
+    }
+}
+
+async fn blobs_of_any_size_come_back_whole(store: &dyn Store) {
+    for size in [3_000_000, 0, 4096, 1] {
+        let bytes: Bytes = (0..size).map(|index| (index % 251) as u8).collect();
+        store.commit(&[Change::Blob(card("c"), output(1), bytes.clone())]).await.unwrap();
+        for _ in 0..2 {
+            assert!(store.blob(&card("c"), output(1)).await.unwrap().as_ref() == Some(&bytes), "{size}");
+        }
+    }
+}
+
+async fn pruning_goes_by_age_and_count_and_takes_the_blobs_along(store: &dyn Store) {
     store.commit(&[past("c", 1, 10), past("c", 10, 30), past("d", 1, 20), past("c", 2, 25)].concat()).await.unwrap();
     assert_eq!(store.prune(Timestamp::from_second(15).unwrap(), 10).await.unwrap(), [(card("c"), 1)]);
     assert_eq!(store.prune(Timestamp::UNIX_EPOCH, 2).await.unwrap(), [(card("d"), 1)]);
@@ -76,15 +151,13 @@ async fn pruning_goes_by_age_and_count_and_takes_the_blobs_along() {
     assert!(store.blob(&card("c"), output(10)).await.unwrap().is_some());
 }
 
-#[tokio::test]
-async fn forgetting_a_card_takes_all_of_it_and_nothing_of_another() {
-    let (_dir, store) = open().await;
+async fn forgetting_a_card_takes_all_of_it_and_nothing_of_another(store: &dyn Store) {
     let ids = ["c", "c2", "c\",\""];
     for id in ids {
         store.commit(&past(id, 1, 0)).await.unwrap();
         store.commit(&[Change::Card(card(id), Some(Box::new(CardRecord::default())))]).await.unwrap();
     }
-    store.commit(&[Change::Card(card("c"), None)]).await.unwrap();
+    store.commit(&[&past("c", 2, 0)[..], &[Change::Card(card("c"), None)]].concat()).await.unwrap();
     for id in ids {
         let has_record = store.load().await.unwrap().cards.contains_key(&card(id));
         let has_history = !store.history(&card(id)).await.unwrap().is_empty();
@@ -93,15 +166,63 @@ async fn forgetting_a_card_takes_all_of_it_and_nothing_of_another() {
     }
 }
 
-#[tokio::test]
-async fn an_export_carries_bytes_that_are_no_text_and_one_from_a_later_version_is_refused() {
-    let ((_from, store), (_to, other)) = (open().await, open().await);
+async fn an_export_carries_bytes_that_are_no_text_and_one_from_a_later_version_is_refused(store: &dyn Store) {
+    let (_dir, other) = open().await;
+    let commit = async |changes: &[Change]| other.commit(changes).await;
     store.commit(&past("c", 1, 0)).await.unwrap();
     let mut file = tempfile::tempfile().unwrap();
-    export::export(&store, &mut file).await.unwrap();
-    assert_eq!(export::import(&other, "file", std::io::BufReader::new(file)).await.unwrap(), 2);
+    export::export(store, &mut file).await.unwrap();
+    assert_eq!(export::import(commit, "file", std::io::BufReader::new(file)).await.unwrap(), 2);
     assert_eq!(other.blob(&card("c"), output(1)).await.unwrap().unwrap(), b"\xff output"[..]);
 
-    let later = export::import(&other, "file", &br#"{"type":"kanbridge","format":99}"#[..]).await.unwrap_err();
+    let later = export::import(commit, "file", &br#"{"type":"kanbridge","format":99}"#[..]).await.unwrap_err();
     assert!(matches!(later.downcast_ref(), Some(Error::TooNew(99))));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+async fn a_commit_needs_the_lease_of_every_board_that_it_changes() {
+    let ((_server, store), boards) = (open_postgres().await, ["b".into()]);
+    let mut first = store.join("first".into(), None).await.unwrap();
+    let mut second = store.join("second".into(), None).await.unwrap();
+    assert_eq!((first.take(&boards).await.unwrap().len(), second.take(&boards).await.unwrap().len()), (1, 0));
+    let (own, mixed) = ([Change::Hint(card("c"), true)], [Change::Hint(card("d"), true), spending("other", None)]);
+    first.commit(&own, &boards, &[]).await.unwrap();
+    assert!(matches!(first.commit(&mixed, &boards, &[]).await, Err(Error::NotTheOwner)));
+    assert!(matches!(second.commit(&own, &boards, &[]).await, Err(Error::NotTheOwner)));
+    assert!(matches!(store.commit(&own).await, Err(Error::NotTheOwner)));
+
+    store.remove(&first.id).await.unwrap();
+    assert!(first.take(&boards).await.unwrap().is_empty());
+    assert!(matches!(first.commit(&[Change::Hint(card("c"), false)], &boards, &[]).await, Err(Error::NotTheOwner)));
+    assert_eq!(store.load().await.unwrap().hints, [card("c")].into());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+async fn a_commit_shows_what_the_others_have_spent_and_undoes_none_of_their_controls() {
+    let (_server, store) = open_postgres().await;
+    let mut last = None;
+    for (board, controls) in [("a", Controls { paused: true, ..Controls::default() }), ("b", pausing("x"))] {
+        let mut session = store.join(board.into(), None).await.unwrap();
+        let own = session.take(&[board.into()]).await.unwrap();
+        let changes = [Change::Controls(controls), spending(board, Some(Spent::runs(2)))];
+        last = session.commit(&changes, &own, &[]).await.unwrap();
+    }
+    let common = last.unwrap();
+    assert_eq!((common.controls, common.elsewhere), (Controls { paused: true, ..pausing("x") }, Spent::runs(2)));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+async fn a_hint_that_is_given_again_outlasts_the_commit_of_the_first() {
+    let ((_server, store), boards) = (open_postgres().await, ["b".into()]);
+    let mut session = store.join("owner".into(), None).await.unwrap();
+    store.leave_hints(&boards[0], vec!["c".into(), "d".into(), "d".into()]).await.unwrap();
+    let taken: Vec<_> = store.hints(&boards).await.unwrap().iter().map(|hint| hint.number).collect();
+    store.leave_hints(&boards[0], vec!["c".into()]).await.unwrap();
+    store.leave_hints(&boards[0], Vec::new()).await.unwrap();
+    session.commit(&[], &boards, &taken).await.unwrap();
+    let left: Vec<_> = store.hints(&boards).await.unwrap().into_iter().map(|hint| hint.card).collect();
+    assert_eq!(left, [Some("c".into()), None]);
 }

@@ -7,6 +7,7 @@ mod fronts;
 mod git;
 mod hosted;
 mod queue;
+mod replicas;
 mod setup;
 mod support;
 mod work;

@@ -12,6 +12,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kanbridge_fakes::model::{Model, Reply};
@@ -41,8 +42,10 @@ pub fn answer(agent: &str, title: &str) -> String {
     format!("{agent} on {title}")
 }
 
+/// A clone has the same folder, and an environment of its own.
+#[derive(Clone)]
 pub struct Project {
-    dir: TempDir,
+    dir: Arc<TempDir>,
     environment: BTreeMap<String, String>,
 }
 
@@ -51,7 +54,7 @@ impl Project {
         let dir = tempfile::tempdir().unwrap();
         let home = dir.path().join("home").display().to_string();
         let environment = [("PATH".to_owned(), std::env::var("PATH").unwrap()), ("HOME".to_owned(), home)].into();
-        Self { dir, environment }
+        Self { dir: dir.into(), environment }
     }
 
     /// Three agents in self-routing columns of kanban.md, all run by `model`.
@@ -107,6 +110,12 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// A one-line file of the state folder.
+    pub fn read_state(&self, name: &str) -> String {
+        let folder = self.environment.get("KANBRIDGE_STATE_DIR").map_or(".kanbridge", String::as_str);
+        self.read(&format!("{folder}/{name}")).trim().to_owned()
+    }
+
     /// Saves as editors do: whole, by a rename.
     pub fn write(&self, name: &str, text: &str) {
         let (path, draft) = (self.path(name), self.path(".draft"));
@@ -119,7 +128,7 @@ impl Project {
     pub fn write_script(&self, name: &str, script: &str) {
         // Through `cat`, since a file that this process has open cannot be run while another test forks.
         self.write(".script", &format!("#!/bin/sh\nPROJECT='{}'\n{script}\n", self.dir.path().display()));
-        let copy = Command::new("sh").args(["-c", "cat .script > \"$0\"", name]).current_dir(&self.dir).status();
+        let copy = Command::new("sh").args(["-c", "cat .script > \"$0\"", name]).current_dir(self).status();
         assert!(copy.unwrap().success());
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
@@ -160,7 +169,7 @@ impl Project {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kanbridge"));
-        command.args(arguments).current_dir(&self.dir).env_clear().envs(&self.environment).stdin(Stdio::null());
+        command.args(arguments).current_dir(self).env_clear().envs(&self.environment).stdin(Stdio::null());
         command
     }
 
@@ -176,6 +185,12 @@ impl Project {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         assert_eq!(status.code(), Some(1), "{arguments:?}: {}", String::from_utf8_lossy(&stdout));
         String::from_utf8(stderr).unwrap()
+    }
+
+    /// All that a command prints, however it ends.
+    pub fn says(&self, arguments: &[&str]) -> String {
+        let Output { stdout, stderr, .. } = self.command(arguments).output().unwrap();
+        String::from_utf8([stdout, stderr].concat()).unwrap()
     }
 
     pub fn json(&self, arguments: &[&str]) -> Value {
@@ -216,7 +231,7 @@ impl Project {
 
     /// The address of a board's webhook, once a daemon with `server.webhooks` has started.
     pub fn webhook_url(&self, board: &str) -> String {
-        format!("http://{}/hooks/{board}", self.read(".kanbridge/webhook-address").trim())
+        format!("http://{}/hooks/{board}", self.read_state("webhook-address"))
     }
 
     pub fn wait_for_column(&self, title: &str, column: &str) {

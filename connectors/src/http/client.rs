@@ -87,6 +87,10 @@ impl<V: Vendor> Http<V> {
         lock(&self.limiter).as_ref().map(|(_, limiter)| limiter.rate_use())
     }
 
+    pub fn account(&self) -> Result<String> {
+        Ok(format!("{} {}", self.vendor.name(), self.vendor.account()?))
+    }
+
     /// Gives an answer that is a success or was tolerated.
     pub async fn send(&self, mut request: Request) -> Result<Answer> {
         for _ in 0..=REDIRECTS {

@@ -19,6 +19,11 @@ pub trait Vendor: Send + Sync + 'static {
     /// Called for every request, so that a rotated secret is picked up.
     fn credential(&self) -> Result<Credential>;
 
+    /// The same for all boards that share a token, and known before any request.
+    fn account(&self) -> Result<String> {
+        Ok(self.credential()?.account)
+    }
+
     /// An error that the status alone does not tell, or tells wrongly, on any status. `None` leaves it to the status.
     /// `Wait` pauses the token, and promises that nothing was written. A downloaded file is not put to it.
     fn judge(&self, _answer: &Answer) -> Option<Error> {
@@ -48,7 +53,7 @@ pub struct Pace {
 pub struct Credential {
     pub(super) header: HeaderValue,
     /// Names whose limit a request counts against.
-    pub(super) account: String,
+    pub(crate) account: String,
     secrets: Vec<SecretString>,
 }
 
@@ -60,9 +65,12 @@ impl Credential {
             .filter(|_| header.is_ascii())
             .ok_or_else(|| Error::board("the token holds a line break or another stray character; copy it again"))?;
         value.set_sensitive(true);
-        let account = hex::encode(Sha256::digest(token.expose_secret()));
         let last_word = header.rsplit(' ').next().unwrap_or(header);
-        Ok(Self { header: value, account, secrets: vec![last_word.into(), token.clone()] })
+        Ok(Self { header: value, account: Self::account_of(token), secrets: vec![last_word.into(), token.clone()] })
+    }
+
+    pub fn account_of(token: &SecretString) -> String {
+        hex::encode(Sha256::digest(token.expose_secret()))
     }
 
     /// Keeps a further secret out of messages, such as an API key.

@@ -259,6 +259,10 @@ impl Board for Jira {
         self.client.http.rate_use()
     }
 
+    fn account(&self) -> Result<Option<String>> {
+        self.client.http.account().map(Some)
+    }
+
     async fn list(&self) -> Result<Listing> {
         self.list_cards().await
     }

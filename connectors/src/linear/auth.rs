@@ -85,6 +85,13 @@ impl Auth {
         }
     }
 
+    pub fn account(&self) -> Result<String> {
+        match &self.login {
+            Login::Key(_) => Ok(self.credential()?.account),
+            Login::App { secret, .. } => Ok(Credential::account_of(&self.secrets.get(secret)?)),
+        }
+    }
+
     /// Makes sure that an app has a token that has not run out and is newer than a request that was `refused`.
     pub async fn renew(&self, http: &Http<Api>, refused: Option<Instant>) -> Result<()> {
         let Login::App { id, secret, scope } = &self.login else { return Ok(()) };

@@ -46,6 +46,10 @@ impl Vendor for Api {
         self.0.credential()
     }
 
+    fn account(&self) -> Result<String> {
+        self.0.account()
+    }
+
     /// Errors come on any status, also beside partial data.
     fn judge(&self, answer: &Answer) -> Option<Error> {
         let failures = answer.json::<Failures>().ok()?.errors?;

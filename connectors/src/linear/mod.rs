@@ -211,6 +211,10 @@ impl Board for Linear {
         self.client.http.rate_use()
     }
 
+    fn account(&self) -> Result<Option<String>> {
+        self.client.http.account().map(Some)
+    }
+
     async fn list(&self) -> Result<Listing> {
         self.list_issues().await.map_err(Error::of_the_board)
     }

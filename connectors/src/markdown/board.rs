@@ -229,6 +229,13 @@ impl Board for MarkdownBoard {
         lock(&self.keeper.news).warning.clone()
     }
 
+    fn account(&self) -> Result<Option<String>> {
+        match self.local.as_ref().filter(|path| !path.exists()) {
+            Some(path) => Err(super::file::problem(path, "there is no such file here")),
+            None => Ok(None),
+        }
+    }
+
     async fn list(&self) -> Result<Listing> {
         let view = self.look().await?;
         let cards = view.document.cards().map(|(spot, _)| card(&view, spot)).collect();

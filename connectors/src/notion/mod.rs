@@ -215,6 +215,10 @@ impl Board for Notion {
         self.client.http.rate_use()
     }
 
+    fn account(&self) -> Result<Option<String>> {
+        self.client.http.account().map(Some)
+    }
+
     async fn list(&self) -> Result<Listing> {
         self.list_pages().await
     }

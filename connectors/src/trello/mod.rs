@@ -229,6 +229,10 @@ impl Board for Trello {
         self.client.http.rate_use()
     }
 
+    fn account(&self) -> Result<Option<String>> {
+        self.client.http.account().map(Some)
+    }
+
     async fn list(&self) -> Result<Listing> {
         self.list_cards().await.map_err(Error::of_the_board)
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::boards::{CardView, column_called};
 use super::listings::{handle, is_provisional};
-use super::{Error, Operations};
+use super::{Error, Operations, Question};
 use crate::config::BoardName;
 use crate::engine::digest;
 use crate::engine::record::CardKey;
@@ -97,25 +97,34 @@ impl Operations {
         if let Some((board, id)) = name.split_once('/').filter(|(board, _)| self.board(&(*board).into()).is_some()) {
             return Ok(CardKey { board: board.into(), id: id.into() });
         }
-        let typed = name.to_owned();
-        let known = self.look(move |engine| engine.card_called(&typed)).await?;
-        if let Some(key) = known.as_ref().ok().filter(|key| key.id.as_str() == name) {
-            return Ok(key.clone());
-        }
-        let (boards, folded, mut found) = (self.peers.borrow().boards.clone(), fold_name(name), Vec::new());
-        let is_called = |card: &&Card| {
-            handle(card).as_str() == name || card.key.iter().chain([&card.title]).any(|it| fold_name(it) == folded)
+        let known = match self.known_card(name).await {
+            Ok(key) if key.id.as_str() == name => return Ok(key),
+            Err(error @ Error::Unavailable(_)) => return Err(error),
+            known => known,
         };
-        for (board, connector) in boards {
-            let kept = self.listings.recent(&board, &*connector, &self.events).await;
-            let called = kept.listing.cards.iter().filter(is_called);
-            found.extend(called.map(|card| CardKey { board: board.clone(), id: handle(card) }));
+        let mut found = self.listed_here(name).await?;
+        if let Some(replicas) = &self.replicas {
+            let (members, question) = (replicas.database.members().await?, Question::Listed(name.to_owned()));
+            found.extend(replicas.ask_all::<Vec<CardKey>>(&members, &question).await.concat());
         }
         match found.as_slice() {
             [] => known.map_err(|_| missing(name)),
             [only] => Ok(only.clone()),
             several => Err(Error::Invalid(format!("`{name}` fits {} cards; name one as `board/id`", several.len()))),
         }
+    }
+
+    pub(super) async fn listed_here(&self, name: &str) -> Result<Vec<CardKey>, Error> {
+        let (folded, mut found) = (fold_name(name), Vec::new());
+        let is_called = |card: &&Card| {
+            handle(card).as_str() == name || card.key.iter().chain([&card.title]).any(|it| fold_name(it) == folded)
+        };
+        for board in self.look(|engine| Vec::from_iter(engine.boards().cloned())).await? {
+            let kept = self.listings.recent(&board, &*self.needed_board(&board)?, &self.events).await;
+            let called = kept.listing.cards.iter().filter(is_called);
+            found.extend(called.map(|card| CardKey { board: board.clone(), id: handle(card) }));
+        }
+        Ok(found)
     }
 
     async fn read(&self, key: &CardKey) -> Result<Card, Error> {

@@ -7,8 +7,9 @@ use kanbridge_connectors::ColumnId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Operations};
-use crate::config::BoardName;
+use super::{Error, Operations, Question};
+use crate::config::{BoardName, Config};
+use crate::daemon::Peers;
 use crate::engine::Engine;
 use crate::engine::routing::Routing;
 use crate::engine::view::{CardState, CardStatus};
@@ -26,7 +27,7 @@ pub struct Agents {
     pub routes: Vec<RouteEntry>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RouteEntry {
     pub board: BoardName,
     pub column: String,
@@ -43,14 +44,14 @@ pub struct Flow {
     pub agents: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Graph {
     pub name: String,
     pub tiles: Vec<Tile>,
     pub lines: Vec<Line>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tile {
     pub id: String,
     pub name: String,
@@ -59,7 +60,7 @@ pub struct Tile {
     pub waiting: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Line {
     pub from: String,
     pub to: String,
@@ -78,43 +79,58 @@ pub struct Wiring {
     keyword: Option<String>,
 }
 
+/// A turn that is open: its team, its agent, and who sent it.
+type OpenTurn = (String, String, Option<String>);
+
+pub(super) fn routes_of(engine: &Engine, _: &Peers) -> Vec<RouteEntry> {
+    let boards = engine.boards().filter_map(|board| Some((board, engine.routing(board)?)));
+    let routes = boards.flat_map(|(board, routing)| {
+        routing.routes.iter().map(|route| RouteEntry {
+            board: board.clone(),
+            column: routing.column_name(&route.key.column).to_owned(),
+            assignee: route.assignee.clone(),
+            agent: route.agent.clone(),
+            next: route.next.as_ref().map(|next| routing.column_name(next).to_owned()),
+        })
+    });
+    routes.collect()
+}
+
+pub(super) fn graphs_of(engine: &Engine, _: &Peers) -> (Vec<Graph>, Vec<OpenTurn>) {
+    let cards = engine.status().cards;
+    let boards = engine.boards().filter_map(|name| Some(board_graph(name, engine.routing(name)?, &cards)));
+    let turns = engine.exchanges().flat_map(|exchange| {
+        exchange.open_turns().map(|(agent, from)| (exchange.team.id.clone(), agent.to_owned(), from.map(str::to_owned)))
+    });
+    (boards.collect(), turns.collect())
+}
+
+fn place_in(config: &Config, board: &str) -> Option<usize> {
+    config.boards.iter().position(|it| it.name.as_str() == board)
+}
+
 impl Operations {
     pub async fn agents(&self) -> Result<Agents, Error> {
         let setup = self.peers.borrow().setup.clone();
-        self.look(move |engine| {
-            let boards =
-                setup.config.boards.iter().filter_map(|board| Some((&board.name, engine.routing(&board.name)?)));
-            let routes = boards.flat_map(|(board, routing)| {
-                routing.routes.iter().map(|route| RouteEntry {
-                    board: board.clone(),
-                    column: routing.column_name(&route.key.column).to_owned(),
-                    assignee: route.assignee.clone(),
-                    agent: route.agent.clone(),
-                    next: route.next.as_ref().map(|next| routing.column_name(next).to_owned()),
-                })
-            });
-            let routes: Vec<_> = routes.collect();
-            let routed: BTreeSet<_> =
-                routes.iter().flat_map(|it| setup.roster.agents_of(&it.agent)).map(|it| &it.id).collect();
-            let agents = setup.roster.agents.iter().filter(|it| !it.prompt.is_empty() || routed.contains(&it.id));
-            let agents = agents.cloned().map(AgentEntry::from).collect();
-            Agents { agents, teams: setup.roster.teams.iter().map(TeamEntry::from).collect(), routes }
-        })
-        .await
+        let mut routes = Vec::from_iter(self.gather(Question::Routes, routes_of).await?.into_iter().flatten());
+        routes.sort_by_cached_key(|route| place_in(&setup.config, route.board.as_str()));
+        let routed: BTreeSet<_> =
+            routes.iter().flat_map(|it| setup.roster.agents_of(&it.agent)).map(|it| &it.id).collect();
+        let agents = setup.roster.agents.iter().filter(|it| !it.prompt.is_empty() || routed.contains(&it.id));
+        let agents = agents.cloned().map(AgentEntry::from).collect();
+        Ok(Agents { agents, teams: setup.roster.teams.iter().map(TeamEntry::from).collect(), routes })
     }
 
     pub async fn flow(&self) -> Result<Flow, Error> {
         let setup = self.peers.borrow().setup.clone();
-        self.look(move |engine| {
-            let cards = engine.status().cards;
-            let boards = setup.config.boards.iter().map(|board| &board.name);
-            Flow {
-                boards: boards.filter_map(|name| Some(board_graph(name, engine.routing(name)?, &cards))).collect(),
-                teams: setup.roster.teams.iter().map(|team| team_graph(team, engine)).collect(),
-                agents: setup.roster.with_prompts().map(|agent| agent.id.clone()).collect(),
-            }
+        let (boards, turns): (Vec<_>, Vec<_>) = self.gather(Question::Graphs, graphs_of).await?.into_iter().unzip();
+        let (mut boards, turns) = (Vec::from_iter(boards.into_iter().flatten()), turns.concat());
+        boards.sort_by_cached_key(|graph| place_in(&setup.config, &graph.name));
+        Ok(Flow {
+            boards,
+            teams: setup.roster.teams.iter().map(|team| team_graph(team, &turns)).collect(),
+            agents: setup.roster.with_prompts().map(|agent| agent.id.clone()).collect(),
         })
-        .await
     }
 
     /// Adds a connection or changes its trigger, or with no wiring removes it. Returns once the daemon goes by it.
@@ -165,9 +181,10 @@ fn board_graph(name: &BoardName, routing: &Routing, cards: &[CardStatus]) -> Gra
     Graph { name: name.to_string(), tiles: tiles.collect(), lines: lines.collect() }
 }
 
-fn team_graph(team: &Team, engine: &Engine) -> Graph {
-    let exchanges = engine.exchanges().filter(|exchange| exchange.team.id == team.id);
-    let turns: BTreeSet<(&str, Option<&str>)> = exchanges.flat_map(|exchange| exchange.open_turns()).collect();
+fn team_graph(team: &Team, turns: &[OpenTurn]) -> Graph {
+    let turns = turns.iter().filter(|(id, ..)| *id == team.id);
+    let turns: BTreeSet<(&str, Option<&str>)> =
+        turns.map(|(_, agent, from)| (agent.as_str(), from.as_deref())).collect();
     let tiles = team.members().into_iter().map(|agent| Tile {
         id: agent.to_owned(),
         name: agent.to_owned(),

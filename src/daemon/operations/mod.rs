@@ -6,6 +6,7 @@ mod flow;
 mod listings;
 mod markup;
 mod overview;
+mod replicas;
 mod runs;
 
 use std::sync::Arc;
@@ -19,15 +20,17 @@ use tokio::sync::{oneshot, watch};
 pub use boards::Selection;
 pub use cards::{CardToAdd, Destination, Patience, Words};
 pub use overview::Overview;
+pub use replicas::{Heard, Question, Relayed, ReplicaStatus, answer_of};
 
-use super::driver::{Inbox, Message};
 use super::events::Events;
+use super::inbox::{Inbox, Message};
+use super::replica::Replicas;
 use super::run_log::RunLogs;
 use super::{Peers, StateDir};
 use crate::config::BoardName;
 use crate::engine::record::{BlobId, CardKey, Part, Transition};
 use crate::engine::view::{self, CardStatus, TransitionView};
-use crate::engine::{Command, Engine, Event, Refusal};
+use crate::engine::{Command, Engine, Event, Match, Refusal};
 use crate::executors::{Job, RunKey};
 use crate::problem::suggest;
 use crate::store::{self, Store, export};
@@ -43,6 +46,8 @@ pub struct Operations {
     pub(super) listings: listings::Listings,
     pub events: Events,
     pub state_dir: StateDir,
+    /// Where the state is in PostgreSQL. The engine then has only some of the boards.
+    pub replicas: Option<Replicas>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,10 +80,13 @@ impl From<store::Error> for Error {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Status {
-    /// False when the answer comes from the state folder alone.
+    /// False when the answer comes from the stored state alone.
     pub running: bool,
     /// Why the config or roster on disk is not the one in use.
     pub setup_error: Option<String>,
+    /// Empty unless the state is in PostgreSQL.
+    #[serde(default)]
+    pub replicas: Vec<ReplicaStatus>,
     #[serde(flatten)]
     pub engine: view::Status,
 }
@@ -125,7 +133,7 @@ impl Operations {
         tokio::select! {
             biased;
             Some(trouble) = trouble => Err(Error::Unavailable(trouble)),
-            outcome = visit => outcome.ok_or_else(|| Error::Unavailable("kanbridge is stopping".to_owned())),
+            outcome = visit => outcome.ok_or_else(|| Error::Unavailable("kanbridge is stopping, or has lost the board".to_owned())),
         }
     }
 
@@ -156,24 +164,66 @@ impl Operations {
         self.peers.borrow().boards.get(name).cloned()
     }
 
-    pub async fn hint(&self, board: BoardName, cards: Vec<CardId>) -> Result<(), Error> {
+    async fn hint(&self, board: BoardName, cards: Vec<CardId>) -> Result<(), Error> {
         self.visit(|engine| engine.handle(Event::Hinted(board, cards), Timestamp::now())).await
     }
 
-    pub async fn wake(&self, board: BoardName) -> Result<(), Error> {
-        self.visit(|engine| engine.handle(Event::Wake(board), Timestamp::now())).await
+    /// Returns once what a webhook told is stored. No cards ask for a poll.
+    pub async fn delivered(&self, board: BoardName, cards: Vec<CardId>) -> Result<(), Error> {
+        match (&self.replicas, self.store_trouble()) {
+            (_, Some(trouble)) => Err(Error::Unavailable(trouble)),
+            (Some(replicas), _) => Ok(replicas.database.leave_hints(&board, cards).await?),
+            (None, _) if cards.is_empty() => {
+                self.visit(|engine| engine.handle(Event::Wake(board), Timestamp::now())).await
+            }
+            (None, _) => self.hint(board, cards).await,
+        }
     }
 
     pub async fn command(&self, command: Command) -> Result<String, Error> {
-        Ok(self.visit(|engine| engine.command(command, Timestamp::now())).await??)
+        let is_for_all = matches!(command, Command::Pause(_));
+        let tell = async |it: Self| Ok(it.visit(|engine| engine.command(command, Timestamp::now())).await??);
+        match &self.replicas {
+            // Our own engine may not yet have heard of the last one.
+            Some(replicas) if is_for_all => self.on_stored(replicas, &[], true, tell).await?,
+            _ => tell(self.clone()).await,
+        }
+    }
+
+    pub async fn release_all(&self) -> Result<String, Error> {
+        let mut released = self.release_here().await?;
+        if let Some(replicas) = &self.replicas {
+            released += self.release_elsewhere(replicas).await?;
+        }
+        Ok(format!("Released {released} held card{}.", if released == 1 { "" } else { "s" }))
     }
 
     pub async fn status(&self) -> Result<Status, Error> {
-        let mut engine = self.visit(|engine| engine.status()).await?;
-        for status in &mut engine.boards {
-            status.problems.extend(self.board(&status.name).and_then(|board| board.warning()));
+        let merged = self.gather(Question::Status, status_of).await?.into_iter().reduce(|mut all, part| {
+            all.boards.extend(part.boards);
+            all.cards.extend(part.cards);
+            all.usage.extend(part.usage);
+            all
+        });
+        let engine = merged.ok_or_else(|| Error::Unavailable("no replica answers".to_owned()))?;
+        let setup_error = self.setup_problem.borrow().clone();
+        let mut status = Status { running: self.running, setup_error, replicas: Vec::new(), engine };
+        if let Some(replicas) = &self.replicas {
+            status.replicas = replicas.statuses().await?;
+            status.running |= status.replicas.iter().any(|replica| replica.responsive);
+            status.engine.paused = replicas.database.controls().await?.paused;
+            status.engine.boards.sort_by(|a, b| a.name.cmp(&b.name));
+            status.engine.cards.sort_by(|a, b| a.board.cmp(&b.board));
+            status.engine.usage.sort_by(|a, b| a.board.cmp(&b.board));
         }
-        Ok(Status { running: self.running, setup_error: self.setup_problem.borrow().clone(), engine })
+        Ok(status)
+    }
+
+    /// A card that has been at a route, on any board.
+    pub async fn known_card(&self, name: &str) -> Result<CardKey, Error> {
+        let typed = name.to_owned();
+        let matches = self.gather(Question::Known(typed.clone()), move |engine, _| engine.matches(&typed)).await?;
+        Ok(Match::closest(name, matches.into_iter().flatten().collect())?)
     }
 
     /// A card, and its transitions with the present one last.
@@ -224,4 +274,12 @@ impl Operations {
         export::export(&*self.store, &mut file).await?;
         Ok(file)
     }
+}
+
+fn status_of(engine: &Engine, peers: &Peers) -> view::Status {
+    let mut status = engine.status();
+    for board in &mut status.boards {
+        board.problems.extend(peers.boards.get(&board.name).and_then(|board| board.warning()));
+    }
+    status
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Error, Operations};
+use super::{Error, Operations, Question};
 use crate::config::BoardName;
+use crate::daemon::Peers;
+use crate::engine::Engine;
 use crate::engine::record::StageTimes;
 use crate::engine::spending::{Spent, hour_of};
 use crate::engine::view::{AgentUsage, BoardStatus, CardState, CardStatus, PausedExecutor};
@@ -40,7 +42,7 @@ pub struct BoardOverview {
 }
 
 /// Of the token, and so of all boards that share it.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RateBudget {
     pub used: usize,
     pub limit: u32,
@@ -63,26 +65,53 @@ pub struct Hour {
     pub spent: Spent,
 }
 
+/// Of one engine's boards.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Figures {
+    stages: Vec<(BoardName, String, StageTimes)>,
+    hours: Vec<(i64, Spent)>,
+    rates: BTreeMap<BoardName, RateBudget>,
+}
+
+pub(super) fn figures_of(engine: &Engine, peers: &Peers) -> Figures {
+    let rate = |name: &BoardName| {
+        let rate = peers.boards.get(name)?.rate_use()?;
+        Some((
+            name.clone(),
+            RateBudget { used: rate.used, limit: rate.limit, window_seconds: rate.window.as_secs_f64() },
+        ))
+    };
+    let mut hours: BTreeMap<i64, Spent> = BTreeMap::new();
+    engine.spending().iter().for_each(|(account, spent)| hours.entry(account.hour).or_default().add(*spent));
+    Figures {
+        stages: engine.stage_times(),
+        hours: Vec::from_iter(hours),
+        rates: engine.boards().filter_map(rate).collect(),
+    }
+}
+
 impl Operations {
     pub async fn overview(&self) -> Result<Overview, Error> {
         let super::Status { setup_error, engine: mut status, .. } = self.status().await?;
-        let (stages, spending) = self.look(|engine| (engine.stage_times(), engine.spending().clone())).await?;
+        let Figures { mut stages, mut hours, mut rates } = Figures::default();
+        for part in self.gather(Question::Figures, figures_of).await? {
+            stages.extend(part.stages);
+            hours.extend(part.hours);
+            rates.extend(part.rates);
+        }
+        stages.sort_by(|a, b| a.0.cmp(&b.0));
         let mut counts: BTreeMap<BoardName, BTreeMap<CardState, usize>> = BTreeMap::new();
         for card in &status.cards {
             *counts.entry(card.board.clone()).or_default().entry(card.state).or_default() += 1;
         }
         let board = |status: BoardStatus| BoardOverview {
             cards: counts.remove(&status.name).unwrap_or_default(),
-            rate: self.board(&status.name).and_then(|board| board.rate_use()).map(|rate| RateBudget {
-                used: rate.used,
-                limit: rate.limit,
-                window_seconds: rate.window.as_secs_f64(),
-            }),
+            rate: rates.remove(&status.name),
             status,
         };
         let hour = |hour: i64| {
             let mut spent = Spent::default();
-            spending.iter().filter(|(account, _)| account.hour == hour).for_each(|(_, more)| spent.add(*more));
+            hours.iter().filter(|(at, _)| *at == hour).for_each(|(_, more)| spent.add(*more));
             Hour { start: Timestamp::from_second(hour * 3600).unwrap_or_default(), spent }
         };
         status.cards.retain(|card| matches!(card.state, CardState::Held | CardState::Failed));

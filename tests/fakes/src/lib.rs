@@ -8,5 +8,6 @@ pub mod linear;
 pub mod markdown;
 pub mod model;
 pub mod notion;
+pub mod postgres;
 pub mod receiver;
 pub mod trello;

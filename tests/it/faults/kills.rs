@@ -11,7 +11,7 @@ const KILLS_PER_ROUND: u64 = 20;
 const CONCURRENCY: usize = 4;
 
 /// Ties a result on a card to its run, in a form that no board escapes.
-fn signature(key: &Option<String>) -> String {
+pub fn signature(key: &Option<String>) -> String {
     format!("signed{}", key.as_ref().unwrap().replace('-', ""))
 }
 

@@ -1,9 +1,9 @@
 //! The real binary, with all five kinds of board at once, while the machine or the network misbehaves.
 
-mod kills;
+pub mod kills;
 mod machine;
 mod network;
-mod upgrade;
+pub mod upgrade;
 
 use kanbridge_fakes::kit::*;
 use kanbridge_fakes::{jira, linear, markdown, notion, trello};

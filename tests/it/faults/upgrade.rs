@@ -6,14 +6,14 @@ use kanbridge_fakes::model::Model;
 
 use crate::support::Project;
 
-fn from_format_1(model: &Model) -> Project {
+pub fn from_format_1(model: &Model) -> Project {
     let project = Project::blog(model);
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1/.");
     assert!(Command::new("cp").args(["-R", fixture]).arg(project.path("")).status().unwrap().success());
     project
 }
 
-fn goes_on_where_it_stopped(project: &Project, model: &Model) {
+pub fn goes_on_where_it_stopped(project: &Project, model: &Model) {
     let states = ["Finished", "Failed", "Asking", "Midway", "Blocked"].map(|title| project.standing(title).0);
     assert_eq!(states, ["done", "failed", "held", "queued", "waiting"]);
     assert_eq!(project.json(&["why", "Finished"])["history"][0]["agent"], "Pair");

@@ -15,29 +15,29 @@ use crate::support::Project;
 
 impl Project {
     fn origin(&self) -> String {
-        format!("http://{}", self.read(".kanbridge/address").trim())
+        format!("http://{}", self.read_state("address"))
     }
 
-    fn token(&self) -> String {
-        self.read(".kanbridge/token").trim().to_owned()
+    pub fn token(&self) -> String {
+        self.read_state("token")
     }
 
     /// `GET /api/status`, with no token.
-    fn anonymous(&self, line: &str) -> RequestBuilder {
+    pub fn anonymous(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
         let client = kanbridge_connectors::http::client_builder().no_proxy().build().unwrap();
         client.request(method.parse::<Method>().unwrap(), self.origin() + path)
     }
 
-    fn request(&self, line: &str) -> RequestBuilder {
+    pub fn request(&self, line: &str) -> RequestBuilder {
         self.anonymous(line).bearer_auth(self.token())
     }
 
-    async fn get(&self, path: &str) -> Value {
+    pub async fn get(&self, path: &str) -> Value {
         done(self.request(&format!("GET {path}"))).await
     }
 
-    async fn post(&self, path: &str, body: Value) -> Value {
+    pub async fn post(&self, path: &str, body: Value) -> Value {
         done(self.request(&format!("POST {path}")).json(&body)).await
     }
 
@@ -56,12 +56,12 @@ impl Project {
     }
 }
 
-async fn answer(request: RequestBuilder) -> (u16, Value) {
+pub async fn answer(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
 
-async fn done(request: RequestBuilder) -> Value {
+pub async fn done(request: RequestBuilder) -> Value {
     let (status, body) = answer(request).await;
     assert_eq!(status, 200, "{body}");
     body

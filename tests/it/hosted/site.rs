@@ -203,7 +203,7 @@ impl Site {
     }
 }
 
-fn board_table(project: &mut Project, fake: &dyn FakeBoard) -> toml::Table {
+pub fn board_table(project: &mut Project, fake: &dyn FakeBoard) -> toml::Table {
     fake.env().iter().for_each(|(name, value)| project.set_env(name, value));
     let keys = format!("poll = '{OFTEN}'\nsettle = '0s'\nwrite_deadline = '50ms'\n{ROUTES}");
     format!("{}\n{keys}", fake.config()).parse().unwrap()

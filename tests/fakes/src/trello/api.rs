@@ -119,7 +119,7 @@ impl State {
         let authorization =
             request.header("authorization").and_then(|it| it.strip_prefix("OAuth ")).unwrap_or_default();
         for (name, value, refusal) in
-            [("oauth_consumer_key", KEY, "invalid key"), ("oauth_token", TOKEN, "invalid token")]
+            [("oauth_consumer_key", KEY, "invalid key"), ("oauth_token", self.token.as_str(), "invalid token")]
         {
             if !authorization.split(", ").any(|pair| pair == format!("{name}=\"{value}\"")) {
                 return Err(Reply::text(401, refusal));
@@ -150,12 +150,14 @@ impl State {
         let fields = request.param("fields");
         match path {
             ["members", "me"] => Ok(only(self.members[0].json(), fields)),
-            ["tokens", TOKEN] => {
+            ["tokens", token] if *token == self.token => {
                 let permission =
                     json!({ "idModel": "*", "modelType": "Board", "read": true, "write": !self.read_only_token });
                 Ok(json!({ "idMember": self.members[0].id, "dateExpires": null, "permissions": [permission] }))
             }
-            ["tokens", TOKEN, "webhooks"] => Ok(self.webhooks.iter().map(Webhook::json).collect()),
+            ["tokens", token, "webhooks"] if *token == self.token => {
+                Ok(self.webhooks.iter().map(Webhook::json).collect())
+            }
             ["boards", BOARD | SHORT_LINK] => Ok(only(
                 json!({ "id": BOARD, "name": "Content", "closed": self.closed, "shortLink": SHORT_LINK }),
                 fields,

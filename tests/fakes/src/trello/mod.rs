@@ -14,17 +14,28 @@ const WORKING_LABEL: &str = "Agent working";
 
 pub struct Fake {
     server: Server<State>,
+    token_env: String,
 }
 
 impl Fake {
     /// The agents are members of the board.
     pub fn start() -> Self {
-        Self { server: Server::start(|_| State::new(false)) }
+        Self::of(State::new(false), "")
+    }
+
+    /// The same, with a token that only the fakes of this number share.
+    pub fn with_token(number: usize) -> Self {
+        Self::of(State::new(false), &format!("_{number}"))
+    }
+
+    fn of(mut state: State, suffix: &str) -> Self {
+        state.token = format!("{TOKEN}{suffix}");
+        Self { server: Server::start(|_| state), token_env: format!("TRELLO_TOKEN{suffix}") }
     }
 
     /// The agents are labels, whose changes the action log leaves out.
     pub fn with_labels() -> Self {
-        Self { server: Server::start(|_| State::new(true)) }
+        Self::of(State::new(true), "")
     }
 
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
@@ -39,11 +50,15 @@ impl FakeBoard for Fake {
 
     fn config(&self) -> String {
         let (url, api_url) = (self.pasted_url(), self.api_url());
-        format!("kind = \"trello\"\nurl = \"{url}\"\napi_url = \"{api_url}\"\nwebhook_secret_env = \"TRELLO_SECRET\"\n")
+        let keys = format!(
+            "kind = \"trello\"\nurl = \"{url}\"\napi_url = \"{api_url}\"\nwebhook_secret_env = \"TRELLO_SECRET\"\n"
+        );
+        if self.token_env == "TRELLO_TOKEN" { keys } else { format!("{keys}token_env = \"{}\"\n", self.token_env) }
     }
 
     fn env(&self) -> Vec<(String, String)> {
-        let variables = [("TRELLO_KEY", KEY), ("TRELLO_TOKEN", TOKEN), ("TRELLO_SECRET", APP_SECRET)];
+        let token = self.with(|state| state.token.clone());
+        let variables = [("TRELLO_KEY", KEY), (&self.token_env, &token), ("TRELLO_SECRET", APP_SECRET)];
         variables.map(|(name, value)| (name.into(), value.into())).into()
     }
 

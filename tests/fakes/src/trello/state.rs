@@ -19,6 +19,8 @@ const STEP: f64 = 65_536.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
+    /// The only one that it takes.
+    pub token: String,
     pub closed: bool,
     /// Our member has been taken off the board.
     pub unshared: bool,

@@ -1,0 +1,50 @@
+//! The first use of the database, by a daemon or a command.
+
+use anyhow::Context;
+use backon::{ConstantBuilder, Retryable};
+use kanbridge_connectors::SecretEnv;
+
+use super::Replicas;
+use crate::config::Config;
+use crate::daemon::StateDir;
+use crate::store::{Error, Postgres};
+
+/// The caller has the state folder's lock.
+pub async fn open(url: &SecretEnv, state_dir: &StateDir) -> anyhow::Result<Replicas> {
+    let secret = url.load()?;
+    let opened = async {
+        let replicas = Replicas::new(Postgres::open(&secret).await?);
+        replicas.remove_predecessor(state_dir).await.map(|()| replicas)
+    };
+    opened.await.with_context(|| format!("the state cannot be opened at {}", url.0))
+}
+
+pub async fn open_for_daemon(url: &SecretEnv, config: &Config, state_dir: &StateDir) -> anyhow::Result<Replicas> {
+    let replicas = open(url, state_dir).await?;
+    if state_dir.store_dir().exists() && !replicas.database.has_records().await? {
+        tracing::warn!(
+            "the database is empty, and the state in `state_dir` is not used; `export` and `import` move it"
+        );
+    }
+    // Replicas share a token, so that a client or a browser may reach any of them.
+    if config.server.token_env.is_none() {
+        state_dir.save_token(&replicas.database.token(&state_dir.token_or_new()?).await?)?;
+    }
+    Ok(replicas)
+}
+
+/// With `waits`, the step is tried again for as long as the database is away.
+pub async fn patiently<T, Step>(waits: bool, step: impl FnMut() -> Step) -> anyhow::Result<T>
+where
+    Step: Future<Output = anyhow::Result<T>>,
+{
+    let mut told = false;
+    let tries = step.retry(ConstantBuilder::new().without_max_times());
+    let tries = tries.when(|error| waits && matches!(error.downcast_ref(), Some(Error::Away(_))));
+    let tell = |error: &anyhow::Error, _| {
+        if !std::mem::replace(&mut told, true) {
+            tracing::warn!("waiting to start: {error:#}");
+        }
+    };
+    tries.notify(tell).await
+}

@@ -1,0 +1,138 @@
+//! The database's URL, read as `psql` reads it. It holds a password, so no message repeats any of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres::Config;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::super::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// After this long without a sign from the server's machine, a connection counts as broken.
+const SILENCE: Duration = Duration::from_secs(10);
+
+pub struct Address {
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+}
+
+impl Address {
+    pub fn parse(url: &str) -> Result<Self> {
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty()).collect();
+        // The client library does not know these.
+        let mut take = |key: &str| {
+            let pair = pairs.extract_if(.., |pair| pair.starts_with(key)).last()?;
+            Some(percent_decode_str(&pair[key.len()..]).decode_utf8_lossy().into_owned())
+        };
+        let (mode, roots) = (take("sslmode="), take("sslrootcert="));
+        let rest = Some(format!("{base}?{}", pairs.join("&")))
+            .filter(|url| url.starts_with("postgres://") || url.starts_with("postgresql://"));
+        let mut config: Config = rest.and_then(|url| url.parse().ok()).ok_or_else(|| {
+            Error::Database(
+                "its URL cannot be read, or has a parameter that is not supported. Write it as \
+                 postgres://USER:PASSWORD@HOST:5432/DATABASE, with `@`, `:`, `/` and `?` in a password percent-encoded"
+                    .into(),
+            )
+        })?;
+        let (mode, verifies) = match mode.as_deref() {
+            Some("disable") => (SslMode::Disable, false),
+            None | Some("allow" | "prefer") if roots.is_none() => (SslMode::Prefer, false),
+            None | Some("allow" | "prefer" | "require") => (SslMode::Require, roots.is_some()),
+            Some("verify-ca" | "verify-full") => (SslMode::Require, true),
+            Some(_) => return Err(Error::Database("`sslmode` takes disable, prefer, require or verify-full".into())),
+        };
+        config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+        config.tcp_user_timeout(SILENCE).keepalives_idle(SILENCE).keepalives_interval(Duration::from_secs(1));
+        config.application_name(config.get_application_name().unwrap_or("kanbridge").to_owned());
+        let tls = tls(verifies, roots.as_deref().filter(|path| *path != "system"));
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls.map_err(|error| Error::Database(format!("{error:#}")))?) })
+    }
+}
+
+fn tls(verifies: bool, roots: Option<&str>) -> anyhow::Result<ClientConfig> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time")]
+    let provider = crypto::ring::default_provider();
+    let anyone = AnyCertificate(provider.signature_verification_algorithms);
+    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+    let builder = match roots {
+        _ if !verifies => builder.dangerous().with_custom_certificate_verifier(Arc::new(anyone)),
+        None => builder.with_platform_verifier()?,
+        Some(path) => {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(CertificateDer::pem_file_iter(path).into_iter().flatten().flatten());
+            anyhow::ensure!(!store.is_empty(), "`sslrootcert` names no readable file of PEM certificates");
+            builder.with_root_certificates(store)
+        }
+    };
+    Ok(builder.with_no_client_auth())
+}
+
+/// What `prefer` and `require` mean: the traffic is encrypted, to whoever answers.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+type Checked<T> = std::result::Result<T, rustls::Error>;
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Checked<ServerCertVerified> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_that_will_not_do_is_refused_without_being_repeated() {
+        let base = "postgres://user:hunter2@db/name";
+        let bad = ["?hunter2=1", "?sslmode=hunter2", "?sslrootcert=/hunter2"].map(|rest| format!("{base}{rest}"));
+        for url in bad.iter().map(String::as_str).chain(["hunter2", "mysql://user:hunter2@db/name"]) {
+            assert!(!Address::parse(url).err().expect(url).to_string().contains("hunter2"), "{url}");
+        }
+        let config =
+            Address::parse("postgresql://u:p%40@a:1,b:2/name?sslmode=require&application_name=x").unwrap().config;
+        assert_eq!((config.get_ssl_mode(), config.get_ports()), (SslMode::Require, &[1, 2][..]));
+        assert_eq!((config.get_password(), config.get_application_name()), (Some(&b"p@"[..]), Some("x")));
+    }
+}

@@ -1,0 +1,159 @@
+//! The engine's records in the database.
+
+use std::io::BufRead;
+
+use anyhow::ensure;
+use async_trait::async_trait;
+use bytes::Bytes;
+use deadpool_postgres::GenericClient;
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use tokio_postgres::types::Json;
+use tokio_postgres::{IsolationLevel, Row};
+
+use super::super::{Result, Store, export, keys};
+use super::commit::{Commit, StoredCommon, card_name, first_hour, text};
+use super::{BRIEF, LEASE, LENGTHY, Postgres, names, within};
+use crate::config::BoardName;
+use crate::engine::record::{BlobId, CardKey, Controls, Past};
+use crate::engine::{Change, Common, Snapshot};
+
+const COMMON: &str = "SELECT kanbridge.common($1, $2)";
+
+fn change(row: &Row) -> Result<Option<Change>> {
+    keys::decode(row.try_get::<_, &str>(0)?.as_bytes(), row.try_get(1)?)
+}
+
+async fn controls(client: &impl GenericClient) -> Result<Controls> {
+    let row = client.query_one(COMMON, &[&names([]), &i64::MAX]).await?;
+    Ok(row.try_get::<_, Json<StoredCommon>>(0)?.0.read()?.controls)
+}
+
+async fn commit_unleased(client: &impl GenericClient, changes: &[Change]) -> Result<()> {
+    let controls = &controls(client).await?;
+    Commit { changes, replica: None, controls, own: &[], hints_taken: &[] }.send(client).await.map(drop)
+}
+
+impl Postgres {
+    /// For an engine that has these boards.
+    pub async fn common(&self, own: &[BoardName]) -> Result<Common> {
+        let rows = self.query(BRIEF, COMMON, &[&names(own), &first_hour()]).await?;
+        rows.first().map_or(Ok(Common::default()), |row| row.try_get::<_, Json<StoredCommon>>(0)?.0.read())
+    }
+
+    pub async fn controls(&self) -> Result<Controls> {
+        within(BRIEF, async { controls(&self.client().await?).await }).await
+    }
+
+    /// `None` is all boards.
+    pub async fn load_boards(&self, boards: Option<&[BoardName]>) -> Result<Snapshot> {
+        let kinds = keys::LOADED.map(|kind| text(&[kind]));
+        let statement = "SELECT key, value FROM kanbridge.records WHERE kind = ANY ($1) AND ($2::text[] IS NULL OR board = ANY ($2))";
+        let mut snapshot = Snapshot { controls: self.controls().await?, ..Snapshot::default() };
+        for row in self.query(LENGTHY, statement, &[&&kinds[..], &boards.map(names)]).await? {
+            change(&row)?.into_iter().for_each(|change| snapshot.apply(change));
+        }
+        Ok(snapshot)
+    }
+
+    pub async fn has_records(&self) -> Result<bool> {
+        Ok(!self.query(BRIEF, "SELECT FROM kanbridge.records LIMIT 1", &[]).await?.is_empty())
+    }
+
+    /// The API token of all replicas, which is the first that any has offered.
+    pub async fn token(&self, offered: &SecretString) -> Result<SecretString> {
+        let statement = "INSERT INTO kanbridge.token (token) VALUES ($1)
+            ON CONFLICT (single) DO UPDATE SET single = true RETURNING token";
+        let rows = self.query(BRIEF, statement, &[&offered.expose_secret()]).await?;
+        rows.first().map_or(Ok(offered.clone()), |row| Ok(row.try_get::<_, &str>(0)?.into()))
+    }
+
+    /// One transaction, so that a bad export leaves nothing behind. No replica can join meanwhile.
+    pub async fn import(&self, name: &str, input: impl BufRead) -> anyhow::Result<usize> {
+        let mut client = self.client().await?;
+        let transaction = client.transaction().await?;
+        transaction.batch_execute("LOCK kanbridge.replicas").await?;
+        let alive = "SELECT FROM kanbridge.replicas WHERE renewed > clock_timestamp() - make_interval(secs => $1)";
+        let alive = transaction.query(alive, &[&LEASE.as_secs_f64()]).await?;
+        ensure!(alive.is_empty(), "kanbridge is running on this database; stop every replica first");
+        let cards = transaction.query_opt("SELECT FROM kanbridge.records WHERE kind = 'C' LIMIT 1", &[]).await?;
+        ensure!(
+            cards.is_none(),
+            "the database already holds cards; use another, or empty it with `DROP SCHEMA kanbridge CASCADE`"
+        );
+        let empty = "DELETE FROM kanbridge.replicas; DELETE FROM kanbridge.records; DELETE FROM kanbridge.controls";
+        transaction.batch_execute(empty).await?;
+        let count = export::import(async |changes| commit_unleased(&transaction, changes).await, name, input).await?;
+        transaction.commit().await?;
+        Ok(count)
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn load(&self) -> Result<Snapshot> {
+        self.load_boards(None).await
+    }
+
+    /// Refused for a board that has an owner, which commits through its [`Session`](super::Session).
+    async fn commit(&self, changes: &[Change]) -> Result<()> {
+        within(LENGTHY, async { commit_unleased(&self.client().await?, changes).await }).await
+    }
+
+    async fn blob(&self, card: &CardKey, id: BlobId) -> Result<Option<Bytes>> {
+        let statement = "SELECT value FROM kanbridge.records WHERE id = kanbridge.digest($1)";
+        let rows = self.query(LENGTHY, statement, &[&text(&keys::blob(card, id)?)]).await?;
+        Ok(rows.first().map(|row| row.try_get::<_, Vec<u8>>(0)).transpose()?.map(Bytes::from))
+    }
+
+    async fn history(&self, card: &CardKey) -> Result<Vec<Past>> {
+        let statement =
+            "SELECT value FROM kanbridge.records WHERE card = kanbridge.digest($1) AND kind = 'P' ORDER BY transition";
+        let rows = self.query(LENGTHY, statement, &[&card_name(card)?]).await?;
+        rows.iter().map(|row| Ok(serde_json::from_slice(row.try_get(0)?)?)).collect()
+    }
+
+    /// A replica that finds another at it does nothing. Accounts go too, since a board without an owner keeps its own.
+    async fn prune(&self, cutoff: Timestamp, keep: u64) -> Result<Vec<(CardKey, u32)>> {
+        let statement = "
+            WITH past AS (
+                SELECT card, transition, at, row_number() OVER (ORDER BY at DESC, key DESC) AS place
+                FROM kanbridge.records
+                WHERE kind = 'P' AND (SELECT pg_try_advisory_xact_lock(hashtext('kanbridge.prune')))
+            ), removed AS (
+                DELETE FROM kanbridge.records AS it USING past
+                WHERE (it.card, it.transition) = (past.card, past.transition) AND (past.at < $1 OR place > $2)
+                RETURNING key, kind, it.at
+            ), accounts AS (
+                DELETE FROM kanbridge.records WHERE id IN (
+                    SELECT id FROM kanbridge.records WHERE kind = 'S' AND at < $3 FOR UPDATE SKIP LOCKED
+                )
+            )
+            SELECT substr(key, 2) FROM removed WHERE kind = 'P' ORDER BY at";
+        let keep = i64::try_from(keep).unwrap_or(i64::MAX);
+        let rows = self.query(LENGTHY, statement, &[&cutoff.as_microsecond(), &keep, &(first_hour() - 1)]).await?;
+        let named = |row: &Row| {
+            let (board, id, number) = serde_json::from_str(row.try_get(0)?)?;
+            Ok((CardKey { board, id }, number))
+        };
+        rows.iter().map(named).collect()
+    }
+
+    async fn dump(&self, mut sink: Box<dyn FnMut(Change) -> std::io::Result<()> + Send>) -> Result<()> {
+        let mut client = within(BRIEF, self.client()).await?;
+        let moment = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
+        Some(controls(&moment).await?)
+            .filter(|it| *it != Controls::default())
+            .map(Change::Controls)
+            .map(&mut sink)
+            .transpose()?;
+        let statement = "SELECT key, value FROM kanbridge.records
+            UNION ALL SELECT key, '' FROM kanbridge.hints WHERE key IS NOT NULL";
+        let mut rows = std::pin::pin!(moment.query_raw(statement, [0; 0]).await?);
+        while let Some(row) = rows.try_next().await? {
+            change(&row)?.map(&mut sink).transpose()?;
+        }
+        Ok(())
+    }
+}
