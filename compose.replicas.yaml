@@ -22,7 +22,7 @@ services:
       default: { aliases: [kanbridge] }
 
   postgres:
-    image: docker.io/library/postgres:17
+    image: docker.io/library/postgres:15
     restart: unless-stopped
     environment:
       POSTGRES_USER: kanbridge

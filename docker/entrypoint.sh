@@ -29,11 +29,12 @@ fi
 if [ "${1-}" = run ]; then
     (
         # Replicas that share the folder take turns, where the file system can lock.
+        exec 9</board
         flock 9 || true
         if [ -z "$(find /board -mindepth 1 -maxdepth 1 ! -name '.*')" ]; then
             echo "The board's folder is empty, so it gets the demo. Its agents are small programs, not models." >&2
             kanbridge init --template demo /board >/dev/null
         fi
-    ) 9</board
+    )
 fi
 exec tini -- kanbridge "$@"

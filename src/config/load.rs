@@ -19,7 +19,7 @@ use crate::{executors, workspace};
 pub const FILE_NAME: &str = "kanbridge.toml";
 /// These take the place of defaults, so that one config serves in a container and outside it.
 const STATE_DIR_VARIABLE: &str = "KANBRIDGE_STATE_DIR";
-const DATABASE_VARIABLE: &str = "KANBRIDGE_DATABASE_URL";
+pub const DATABASE_VARIABLE: &str = "KANBRIDGE_DATABASE_URL";
 pub const LISTEN_VARIABLE: &str = "KANBRIDGE_LISTEN";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -126,8 +126,8 @@ impl Config {
 
         let given = [DATABASE_VARIABLE, &format!("{DATABASE_VARIABLE}_FILE")].into_iter().find_map(variable);
         let database_url_env = keys.database_url_env.or(given.map(|_| SecretEnv(DATABASE_VARIABLE.to_owned())));
+        let database_url_env = database_url_env.filter(|name| !name.0.is_empty());
         let mut secrets = named_secrets;
-        secrets.extend(database_url_env.clone());
         secrets.extend(executors.values().flat_map(|executor| executor.settings.secrets()));
         secrets.extend(secrets::by_default(&boards));
         secrets.extend(boards.iter().flat_map(|board| board.workspace.pass_env.clone()));

@@ -3,6 +3,7 @@
 use kanbridge_connectors::SecretEnv;
 
 use super::BoardConfig;
+use super::load::DATABASE_VARIABLE;
 use super::table::Table;
 use crate::problem::Problem;
 
@@ -23,7 +24,12 @@ const CONVENTIONAL: &[&str] = &[
 
 pub fn by_default(boards: &[BoardConfig]) -> impl Iterator<Item = SecretEnv> {
     let in_use = |name: &&str| boards.iter().any(|board| name.to_lowercase().starts_with(board.settings.kind()));
-    CONVENTIONAL.iter().copied().filter(in_use).chain(["KANBRIDGE_TOKEN"]).map(|name| SecretEnv(name.to_owned()))
+    CONVENTIONAL
+        .iter()
+        .copied()
+        .filter(in_use)
+        .chain(["KANBRIDGE_TOKEN", DATABASE_VARIABLE])
+        .map(|name| SecretEnv(name.to_owned()))
 }
 
 /// The value of every `*_env` key. One that is no name may be the secret itself, so no message repeats it.
@@ -31,6 +37,7 @@ pub fn named(root: &Table<'_>) -> Result<Vec<SecretEnv>, Problem> {
     // The keys of an `env` table are the user's own, such as `node_env`.
     let texts = root.texts_ending("_env", "env").into_iter();
     texts
+        .filter(|text| text.value != ("database_url_env", ""))
         .map(|text| match text.value {
             (_, name) if is_variable_name(name) => Ok(SecretEnv(name.to_owned())),
             (key, _) => Err(text.at.problem(format!(

@@ -32,7 +32,7 @@ use crate::engine::{Engine, Event};
 use crate::setup::{Setup, Source};
 use crate::store::Store;
 use crate::{executors, server, workspace};
-use driver::Driver;
+use driver::{Driver, Trouble};
 use events::Events;
 use inbox::Inbox;
 use peers::Peers;
@@ -74,14 +74,14 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     };
 
     let ((inbox, messages), events, logs) = (Inbox::new(), Events::new(), RunLogs::new(&state_dir));
-    let (in_use, setup_problem, store_trouble) =
-        (watch::Sender::new(peers.clone()), watch::Sender::new(None), watch::Sender::new(None));
+    let (in_use, setup_problem, trouble) =
+        (watch::Sender::new(peers.clone()), watch::Sender::new(None), Trouble::default());
     let operations = Operations {
         inbox: inbox.clone(),
         store: store.clone(),
         peers: in_use.subscribe(),
         setup_problem: setup_problem.subscribe(),
-        store_trouble: store_trouble.subscribe(),
+        store_trouble: trouble.0.subscribe(),
         running: true,
         listings: Default::default(),
         events: events.clone(),
@@ -96,7 +96,7 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     let (replica, snapshot) = match replicas {
         Some(replicas) => {
             services.spawn(replica::news::send(replicas.clone(), events.clone()));
-            let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), access.address.port());
+            let name = format!("{}:{}", state_dir::host_name(), access.address.port());
             tracing::info!("joining the replicas as {name}");
             let identity =
                 Identity { name, replicas, state_dir: state_dir.clone(), inbox: inbox.clone(), events: events.clone() };
@@ -113,7 +113,7 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         inbox: inbox.clone(),
         peers: in_use,
         logs: logs.clone(),
-        store_trouble,
+        trouble: trouble.clone(),
         until_idle: options.until_idle,
         events,
         api: Some((server::reachable(access.address), access.passes.clone())),
@@ -139,6 +139,9 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         signals.next().await;
         stopped = true;
         tracing::info!("stopping: nothing new starts");
+        if trouble.0.borrow().is_some() {
+            tracing::warn!("unless the state can be stored before the end, runs whose results wait here are repeated");
+        }
         let grace = latest.borrow().setup.config.limits.shutdown_grace;
         let wind_down = async {
             inbox.event(Event::Drain).await;

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -89,18 +89,29 @@ impl StateDir {
     }
 
     pub fn last_replica(&self) -> Option<ReplicaId> {
-        Some(fs::read_to_string(self.0.join("replica")).ok()?.trim().into())
+        let note = fs::read_to_string(self.0.join("replica")).ok()?;
+        Some(note.trim().strip_suffix(&self.whereabouts()?)?.trim().into())
     }
 
     /// Without it, a restart only has to wait out the lease.
     pub fn note_replica(&self, id: &ReplicaId) {
-        let _ = write_private(&self.0.join("replica"), id.as_str());
+        let _ = self.whereabouts().map(|here| write_private(&self.0.join("replica"), &format!("{id} {here}")));
+    }
+
+    /// Tells the folder from a copy, whose lock says nothing of the daemon on the original.
+    fn whereabouts(&self) -> Option<String> {
+        let lock = self.0.join("lock").metadata().ok()?;
+        Some(format!("on {} {} {}", host_name(), lock.dev(), lock.ino()))
     }
 
     pub fn save_handshake(&self, board: &BoardName, text: &str) -> io::Result<PathBuf> {
         let path = self.0.join(format!("{board}.handshake"));
         write_private(&path, text).map(|()| path)
     }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Whole or not at all, and readable by its owner alone.

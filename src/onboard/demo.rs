@@ -27,9 +27,9 @@ impl Demo {
         }
         init::init(&Request { dir: &dir, template: DEMO, executor: None, url: None, api_url: None }).await?;
         let demo = Self { dir };
-        // In a container, the default is the state of the real boards.
+        // In a container, the defaults are the state of the real boards.
         let config = std::fs::read_to_string(demo.config())?;
-        std::fs::write(demo.config(), format!("state_dir = \".kanbridge\"\n\n{config}"))?;
+        std::fs::write(demo.config(), format!("state_dir = \".kanbridge\"\ndatabase_url_env = \"\"\n\n{config}"))?;
         Ok(demo)
     }
 

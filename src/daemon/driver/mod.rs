@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod ownership;
+mod trouble;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -13,6 +14,8 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+
+pub use trouble::Trouble;
 
 use super::events::{Events, News};
 use super::inbox::{CAPACITY, Inbox, Message};
@@ -37,8 +40,7 @@ pub struct Driver {
     pub inbox: Inbox,
     pub peers: watch::Sender<Arc<Peers>>,
     pub logs: RunLogs,
-    /// Why commits are failing, while they are.
-    pub store_trouble: watch::Sender<Option<String>>,
+    pub trouble: Trouble,
     pub until_idle: bool,
     pub events: Events,
     /// For agents that get a token for their card.
@@ -67,8 +69,11 @@ impl Driver {
             let is_idle = || self.engine.is_idle() && self.replica.as_ref().is_none_or(|replica| replica.settled);
             let done = if work.draining { self.engine.is_drained() } else { self.until_idle && is_idle() };
             let looks = self.replica.as_ref().is_some_and(|replica| replica.next_look <= Instant::now());
-            self.carry_out(decisions, done || looks, &mut work).await;
-            if done {
+            let has_decided_more = self.carry_out(decisions, done || looks, &mut work).await;
+            if has_decided_more {
+                // No board may be given up before that is stored.
+                continue;
+            } else if done {
                 return;
             }
             let next_look = self.tend_replica(looks, &mut work).await;
@@ -118,31 +123,33 @@ impl Driver {
         }
     }
 
-    async fn carry_out(&mut self, decisions: Decisions, store_all: bool, work: &mut Work) {
+    /// True if a start had to be taken back.
+    async fn carry_out(&mut self, decisions: Decisions, store_all: bool, work: &mut Work) -> bool {
         decisions.changes.iter().for_each(|change| self.events.decided(change));
         work.unsaved.extend(decisions.changes);
         // Reading changes nothing, so it goes on while the disk syncs.
         let waits = |action: &Action| action.has_effect() || matches!(action, Action::Report(_));
         let (mut after_commit, at_once): (Vec<_>, Vec<_>) = decisions.actions.into_iter().partition(waits);
         at_once.into_iter().for_each(|action| self.dispatch(action, work));
+        let mut took_back = false;
         let took_hints = self.replica.as_ref().is_some_and(Replica::has_hints_to_remove);
         if !work.unsaved.is_empty() || took_hints {
             let save_by = *work.save_by.get_or_insert_with(|| Instant::now() + LAZY_COMMIT);
             if decisions.durable || store_all || took_hints || !work.visitors.is_empty() || save_by <= Instant::now() {
                 work.save_by = None;
                 if !self.commit(&std::mem::take(&mut work.unsaved)).await {
-                    return self.lose_boards(work);
+                    self.lose_boards(work);
+                    return false;
                 }
                 // The commit has shown what the others did meanwhile.
-                if self.replica.is_some() && self.engine.take_back(&mut after_commit) {
-                    self.inbox.offer(Message::Look);
-                }
+                took_back = self.replica.is_some() && self.engine.take_back(&mut after_commit);
             }
         }
         for visitor in work.visitors.drain(..) {
             let _ = visitor.send(());
         }
         after_commit.into_iter().for_each(|action| self.dispatch(action, work));
+        took_back
     }
 
     /// Nothing may go ahead of a commit, so one that fails, as on a full disk, is tried until it works. False if the
@@ -152,10 +159,10 @@ impl Driver {
         let mut waits = ExponentialBuilder::new().with_max_delay(longest).build();
         loop {
             let outcome = match &mut self.replica {
-                Some(replica) => replica.commit(changes, &mut self.engine).await,
+                Some(replica) => self.trouble.unless_prompt(replica.commit(changes, &mut self.engine)).await,
                 None => self.store.commit(changes).await,
             };
-            self.note_trouble(&outcome);
+            self.trouble.note(&outcome);
             match outcome {
                 Ok(()) => break,
                 Err(store::Error::NotTheOwner) => return false,
@@ -168,21 +175,5 @@ impl Driver {
             }
         }
         true
-    }
-
-    fn note_trouble(&self, outcome: &store::Result<()>) {
-        match outcome {
-            Ok(()) | Err(store::Error::NotTheOwner) => {
-                if self.store_trouble.send_if_modified(|trouble| trouble.take().is_some()) {
-                    tracing::info!("the state can be stored again");
-                }
-            }
-            Err(error) => {
-                let trouble = format!("the state cannot be stored, so all work waits: {error}");
-                if self.store_trouble.send_replace(Some(trouble.clone())).is_none() {
-                    tracing::error!("{trouble}");
-                }
-            }
-        }
     }
 }

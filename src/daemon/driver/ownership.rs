@@ -22,12 +22,12 @@ impl Driver {
             return Some(replica.next_look);
         }
         let (before, peers, engine) = (replica.boards(), self.peers.borrow().clone(), &mut self.engine);
-        let looked = if looks { replica.look(engine, &peers).await } else { Ok(()) };
+        let looked = if looks { self.trouble.unless_prompt(replica.look(engine, &peers)).await } else { Ok(()) };
         let outcome = if looked.is_ok() { replica.take_hints(engine).await } else { looked };
         if replica.boards() != before {
             self.boards_changed(&before, work);
         }
-        self.note_trouble(&outcome);
+        self.trouble.note(&outcome);
         if matches!(outcome, Err(store::Error::NotTheOwner)) {
             self.lose_boards(work);
         }

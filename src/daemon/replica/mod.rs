@@ -52,14 +52,6 @@ impl Replicas {
     pub fn holds(&self, board: &BoardName) -> bool {
         self.holding.borrow().1.contains(board)
     }
-
-    /// Whoever has the state folder's lock knows that the last daemon on it is gone, and need not wait out its lease.
-    async fn remove_predecessor(&self, state_dir: &StateDir) -> Result<()> {
-        match state_dir.last_replica() {
-            Some(id) => self.database.remove(&id).await,
-            None => Ok(()),
-        }
-    }
 }
 
 pub fn new_id() -> ReplicaId {
@@ -100,7 +92,6 @@ pub struct Replica {
 impl Identity {
     async fn join(&self) -> Result<Membership> {
         let (id, renewal) = (new_id(), watch::Sender::new(Renewal::first()));
-        self.replicas.remove_predecessor(&self.state_dir).await?;
         self.state_dir.note_replica(&id);
         let session = self.replicas.database.join(id.clone(), Some(&self.name)).await?;
         self.replicas.holding.send_replace((Some(id.clone()), BTreeSet::new()));
@@ -178,6 +169,7 @@ impl Replica {
     pub async fn look(&mut self, engine: &mut Engine, peers: &Peers) -> Result<()> {
         (self.next_look, self.settled, self.hinted) = (Instant::now() + LOOK_EVERY, false, false);
         if self.membership.pulse.is_empty() {
+            self.identity.replicas.database.remove(&self.membership.session.id).await?;
             self.membership = self.identity.join().await?;
         }
         let offers = if engine.is_draining() { Vec::new() } else { offers(peers) };
@@ -186,6 +178,8 @@ impl Replica {
         let placement::Moves { take, mut give } = placement::moves(&me, &members, &busy);
         let is_removed = |board: &&BoardName| !peers.boards.contains_key(*board) && !busy.contains(*board);
         give.extend(self.terms.keys().filter(is_removed).cloned());
+        give.sort();
+        give.dedup();
         if !give.is_empty() {
             self.give_up(give.iter().cloned().collect(), engine);
             self.membership.session.give(&give).await?;

@@ -9,12 +9,15 @@ use crate::config::Config;
 use crate::daemon::StateDir;
 use crate::store::{Error, Postgres};
 
-/// The caller has the state folder's lock.
+/// The caller has the state folder's lock, so the last daemon on it is gone and its lease need not be waited out.
 pub async fn open(url: &SecretEnv, state_dir: &StateDir) -> anyhow::Result<Replicas> {
     let secret = url.load()?;
     let opened = async {
-        let replicas = Replicas::new(Postgres::open(&secret).await?);
-        replicas.remove_predecessor(state_dir).await.map(|()| replicas)
+        let database = Postgres::open(&secret).await?;
+        if let Some(predecessor) = state_dir.last_replica() {
+            database.remove(&predecessor).await?;
+        }
+        Ok::<_, Error>(Replicas::new(database))
     };
     opened.await.with_context(|| format!("the state cannot be opened at {}", url.0))
 }

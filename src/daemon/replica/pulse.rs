@@ -65,3 +65,31 @@ pub async fn beat(
         tokio::time::sleep(BEAT / 4).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::daemon::replica::Term;
+
+    #[tokio::test]
+    async fn work_that_could_go_on_waits_for_a_lease_in_doubt_and_is_dropped_with_one_that_is_lost() {
+        for is_lost in [false, true] {
+            let (open, renewal) = (watch::Sender::new(()), watch::Sender::new(Renewal::first()));
+            let (ready, work) = oneshot::channel();
+            let mut guarded = pin!(Term { open: open.subscribe(), renewal: renewal.subscribe() }.guard(work));
+            assert_eq!(guarded.as_mut().now_or_never(), None);
+            // As after a machine's sleep.
+            renewal.send_modify(|it| it.asked.1 -= LEASE - MARGIN);
+            ready.send("sent").unwrap();
+            assert_eq!(guarded.as_mut().now_or_never(), None);
+            let _open = (!is_lost).then_some(open);
+            renewal.send_replace(Renewal::first());
+            assert_eq!(guarded.await, (!is_lost).then_some(Ok("sent")));
+        }
+    }
+}

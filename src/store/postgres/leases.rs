@@ -81,9 +81,12 @@ impl Postgres {
         self.query(BRIEF, statement, &[&id.as_str()]).await.map(drop)
     }
 
+    /// One that is locked is in mid-commit, and is left for the next time.
     pub async fn remove_lapsed(&self) -> Result<()> {
-        let statement = "DELETE FROM kanbridge.replicas WHERE renewed < clock_timestamp() - make_interval(secs => $1)
-            RETURNING pg_notify('kanbridge_look', '')";
+        let statement = "DELETE FROM kanbridge.replicas WHERE id IN (
+                SELECT id FROM kanbridge.replicas WHERE renewed < clock_timestamp() - make_interval(secs => $1)
+                FOR UPDATE SKIP LOCKED
+            ) RETURNING pg_notify('kanbridge_look', '')";
         self.query(BRIEF, statement, &[&LEASE.as_secs_f64()]).await.map(drop)
     }
 }

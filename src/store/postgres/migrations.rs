@@ -15,7 +15,16 @@ pub async fn version(client: &impl GenericClient) -> Result<usize> {
         return Err(Error::Database(format!("its encoding is {encoding}; create one with `ENCODING 'UTF8'`")));
     }
     if !facts.try_get::<_, bool>(1)? {
-        return Ok(0);
+        let allowed = "SELECT coalesce(
+            has_schema_privilege(to_regnamespace('kanbridge'), 'CREATE'), has_database_privilege(current_database(), 'CREATE')
+        )";
+        let refusal =
+            "this user may not make the tables; make it the owner of the database, or of a schema `kanbridge`";
+        return if client.query_one(allowed, &[]).await?.try_get(0)? {
+            Ok(0)
+        } else {
+            Err(Error::Database(refusal.into()))
+        };
     }
     let row = client.query_one("SELECT migrations, format FROM kanbridge.version", &[]).await?;
     match (row.try_get::<_, i32>(0)?.unsigned_abs() as usize, row.try_get::<_, i32>(1)?.unsigned_abs()) {

@@ -51,3 +51,17 @@ fn replicas_that_start_together_make_the_schema_once_and_refuse_a_later_one() {
         assert!(project.fails(&["run"]).contains("upgrade kanbridge"));
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+fn a_user_needs_only_a_schema_of_its_own_and_is_told_so() {
+    let (model, database) = (Model::start(), Database::start());
+    let mut project = blog(&model, &database);
+    database.sql(&format!("CREATE ROLE modest LOGIN PASSWORD '{PASSWORD}'"));
+    project.set_env("DATABASE_URL", &database.url().replace("//kanbridge:", "//modest:"));
+    assert!([project.says(&["check"]), project.fails(&["run"])].iter().all(|said| said.contains("make it the owner")));
+    database.sql("CREATE SCHEMA kanbridge AUTHORIZATION modest");
+    project.add_card("Review", "Tides");
+    project.run_until_idle();
+    assert_eq!(project.column_of("Tides").unwrap(), "Done");
+}

@@ -61,3 +61,37 @@ fn concurrency_is_each_replicas_own_and_a_pause_holds_for_all() {
     wait("those finish, and the rest wait", || (c.cards_in_state("done"), c.cards_in_state("waiting")) == (6, 24));
     assert_eq!(model.count(), 6);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+fn a_start_that_a_pause_overtakes_is_taken_back_and_counts_for_nothing() {
+    let (model, database) = (Model::start(), Database::start());
+    let replica = blog(&model, &database).replica("a");
+    replica.wait_for_spread(&[1]);
+    hold_commits(&database, "NEW.kind = 'S'");
+    replica.add_card("Review", "Tides");
+    let is_held = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    wait("the start is being stored", || database.sql(is_held) == "1");
+    database.sql("INSERT INTO kanbridge.controls VALUES ('paused', 'true'); DELETE FROM public.hold");
+    wait("the card waits", || replica.says(&["why", "Tides"]).contains("kanbridge is paused"));
+    assert_eq!((model.count(), &replica.json(&["status"])["usage"][0]["runs"]), (0, &0.into()));
+    replica.ok(&["resume"]);
+    replica.wait_for_column("Tides", "Done");
+    assert!(model.count() == 1 && !replica.daemon.log().contains("picked up again"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+fn pauses_while_replicas_come_and_go_cost_no_lease_and_no_run() {
+    let (model, database) = (Model::start(), Database::start());
+    let (project, cards) = (blog(&model, &database), vec!["Card".to_owned(); 40]);
+    (0..6).for_each(|index| project.add_file_board(&format!("b{index}"), &cards));
+    let steady = project.replica("a");
+    for _ in 0..5 {
+        let passing = project.replica("b");
+        ["pause", "resume"].repeat(3).into_iter().for_each(|command| drop(steady.ok(&[command])));
+        assert!(!passing.daemon.stop().contains("lost the lease"));
+    }
+    wait("every card is done", || steady.cards_in_state("done") == 240);
+    assert!(model.count() == 240 && !steady.daemon.log().contains("lost the lease"));
+}

@@ -93,3 +93,15 @@ fn blog(model: &Model, database: &Database) -> Project {
 fn keys(model: &Model) -> Vec<String> {
     model.requests().into_iter().map(|request| request.idempotency_key.unwrap()).collect()
 }
+
+/// A commit with a record that meets the condition hangs for as long as the table `public.hold` has a row.
+fn hold_commits(database: &Database, condition: &str) {
+    database.sql(&format!(
+        "CREATE TABLE public.hold AS SELECT true;
+        CREATE FUNCTION public.hang() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            WHILE EXISTS (SELECT FROM public.hold) LOOP PERFORM pg_sleep(0.02); END LOOP;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER hang BEFORE INSERT ON kanbridge.records FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION public.hang()"
+    ));
+}

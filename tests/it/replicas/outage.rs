@@ -103,3 +103,18 @@ fn an_outage_that_outlasts_every_lease_costs_no_board_and_no_run() {
     other.daemon.wait_for_log("the state can be stored again");
     assert!(model.count() == 1 && !owner.daemon.log().contains("lost the lease"));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+async fn a_commit_that_hangs_shows_in_the_health_check() {
+    let (model, database) = (Model::start(), Database::start());
+    let replica = blog(&model, &database).replica("a");
+    replica.wait_for_spread(&[1]);
+    hold_commits(&database, "true");
+    replica.add_card("Review", "Tides");
+    replica.daemon.wait_for_log("no answer in 5 seconds");
+    assert_eq!(replica.anonymous("GET /healthz").send().await.unwrap().status(), 503);
+    database.sql("DELETE FROM public.hold");
+    replica.wait_for_column("Tides", "Done");
+    assert_eq!(model.count(), 1);
+}

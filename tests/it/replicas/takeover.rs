@@ -176,3 +176,15 @@ fn a_restart_on_the_same_state_folder_leaves_no_lease_to_wait_for() {
     assert_eq!(project.column_of("Tides").unwrap(), "Done");
     assert!(matches!(&keys(&model)[..], [first, second] if first == second));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: .ci/peers/postgres.sh"]
+fn but_a_copy_of_the_state_folder_takes_nothing_from_the_replica_on_the_original() {
+    let (model, database) = (Model::start(), Database::start());
+    let a = blog(&model, &database).replica("a");
+    a.wait_for_spread(&[1]);
+    assert!(std::process::Command::new("cp").args(["-a", ".a", ".b"]).current_dir(&*a).status().unwrap().success());
+    let owner = database.sql("SELECT owner FROM kanbridge.leases");
+    a.replica("b").wait_for_spread(&[0, 1]);
+    assert_eq!(database.sql("SELECT owner FROM kanbridge.leases"), owner);
+}

@@ -11,6 +11,7 @@ fn a_binary_that_is_not_on_the_path_runs_the_demo_and_its_next_steps_work() {
         command.args(["-ec", script, env!("CARGO_BIN_EXE_kanbridge")]).current_dir(&project).env_clear();
         command.env("PATH", "/usr/bin:/bin").env("TMPDIR", project.as_ref());
         command.env("KANBRIDGE_LISTEN", "127.0.0.1:0").env("KANBRIDGE_STATE_DIR", project.path("real-state"));
+        command.env("KANBRIDGE_DATABASE_URL", "not for the demo");
         Outcome::of(&mut command).succeeded()
     };
     let demo = shell(r#"mkdir "Dana's tools"; cp "$0" "Dana's tools"; "Dana's tools/kanbridge" demo"#)
