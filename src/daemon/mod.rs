@@ -100,10 +100,11 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
             tracing::info!("joining the replicas as {name}");
             let identity =
                 Identity { name, replicas, state_dir: state_dir.clone(), inbox: inbox.clone(), events: events.clone() };
-            tokio::select! {
-                joined = patiently(!options.until_idle, || Replica::join(identity.clone())) => joined.map(|(replica, snapshot)| (Some(replica), snapshot))?,
+            let (replica, snapshot) = tokio::select! {
+                joined = patiently(!options.until_idle, || Replica::join(identity.clone())) => joined?,
                 () = signals.next() => return Ok(()),
-            }
+            };
+            (Some(replica), snapshot)
         }
         None => (None, store.load().await?),
     };
@@ -124,33 +125,14 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
     }
     services.spawn(prune(store, logs, driver.peers.subscribe()));
     services.spawn(peers::reload(source, driver.peers.subscribe(), inbox.clone(), setup_problem));
-    peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    workspace::stray_roster(&peers.setup).into_iter().for_each(|warning| tracing::warn!("{warning}"));
-    for board in config.boards.iter().filter(|_| !options.until_idle && driver.replica.is_none()) {
-        tracing::info!(board = board.name.as_str(), "watching this {} board", board.settings.kind());
-    }
-    let lacking = peers.boards.iter().filter(|_| driver.replica.is_some());
-    for (board, lack) in lacking.filter_map(|(name, board)| Some((name.as_str(), board.account().err()?))) {
-        tracing::warn!(board, "left to other replicas: {lack}");
-    }
+    announce(&peers, driver.replica.is_some(), options.until_idle);
 
     let (mut stopped, latest) = (false, driver.peers.subscribe());
     let stop = async {
         signals.next().await;
         stopped = true;
-        tracing::info!("stopping: nothing new starts");
-        if trouble.0.borrow().is_some() {
-            tracing::warn!("unless the state can be stored before the end, runs whose results wait here are repeated");
-        }
         let grace = latest.borrow().setup.config.limits.shutdown_grace;
-        let wind_down = async {
-            inbox.event(Event::Drain).await;
-            let _ = tokio::time::timeout(grace, signals.next()).await;
-            inbox.event(Event::Park).await;
-            tokio::time::sleep(PARKING).await;
-        };
-        // While commits fail, the driver takes no messages.
-        let _ = tokio::time::timeout(grace.saturating_add(PARKING), wind_down).await;
+        wind_down(&inbox, &trouble, grace, &mut signals).await;
     };
     tokio::select! {
         () = driver.run(messages) => {}
@@ -178,6 +160,36 @@ pub async fn run(source: Source, options: Options) -> anyhow::Result<()> {
         bail!("some work could not be done\n  {}", unfinished.join("\n  "));
     }
     Ok(())
+}
+
+fn announce(peers: &Peers, as_replica: bool, until_idle: bool) {
+    peers.setup.roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    workspace::stray_roster(&peers.setup).into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    if as_replica {
+        for (name, lack) in peers.boards.iter().filter_map(|(name, board)| Some((name, board.account().err()?))) {
+            tracing::warn!(board = name.as_str(), "left to other replicas: {lack}");
+        }
+    } else if !until_idle {
+        for board in &peers.setup.config.boards {
+            tracing::info!(board = board.name.as_str(), "watching this {} board", board.settings.kind());
+        }
+    }
+}
+
+/// Returns when the driver has had its time to end by itself. A second signal cuts the grace short.
+async fn wind_down(inbox: &Inbox, trouble: &Trouble, grace: Duration, signals: &mut Signals) {
+    tracing::info!("stopping: nothing new starts");
+    if trouble.0.borrow().is_some() {
+        tracing::warn!("unless the state can be stored before the end, runs whose results wait here are repeated");
+    }
+    let steps = async {
+        inbox.event(Event::Drain).await;
+        let _ = tokio::time::timeout(grace, signals.next()).await;
+        inbox.event(Event::Park).await;
+        tokio::time::sleep(PARKING).await;
+    };
+    // While commits fail, the driver takes no messages.
+    let _ = tokio::time::timeout(grace.saturating_add(PARKING), steps).await;
 }
 
 async fn lock(state_dir: &StateDir) -> anyhow::Result<Lock> {
