@@ -3,6 +3,7 @@
 mod blocking;
 mod board;
 mod cache;
+pub mod forge;
 pub mod git;
 pub mod graphql;
 #[doc(hidden)]

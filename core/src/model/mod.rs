@@ -7,6 +7,7 @@ pub mod card;
 pub mod error;
 pub mod ids;
 pub mod problem;
+pub mod pull_request;
 pub mod reasons;
 pub mod routing;
 pub mod settings;
