@@ -1,5 +1,7 @@
 //! What every forge can do with the pull requests of one repository.
 
+pub mod text;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

@@ -12,6 +12,7 @@
 
 mod board;
 mod control;
+pub mod forge;
 mod message;
 pub mod openapi;
 mod server;
