@@ -87,6 +87,12 @@ pub trait Board: Send + Sync {
         Err(Error::permanent("cards cannot be added to this board"))
     }
 
+    /// Takes a card off the board: into the archive or the trash if there is one, and otherwise for good. Afterwards
+    /// `list` leaves it out, and `read` gives `None` or a closed card. Repeating it is harmless.
+    async fn archive(&self, _id: &CardId) -> Result<()> {
+        Err(Error::permanent("cards cannot be archived on this board"))
+    }
+
     /// Shows, or stops showing, that an agent is working. Repeating it is harmless, also after a restart.
     async fn mark(&self, _id: &CardId, _working: bool) -> Result<()> {
         Ok(())
@@ -157,6 +163,8 @@ pub struct PollRequest<'a> {
     pub watched: &'a (dyn Fn(&Column) -> bool + Send + Sync),
     /// Whether any route names an assignee.
     pub by_assignee: bool,
+    /// No daemon is asking, so the poll must change no card, not even to give it an id or to clear a stale mark.
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,7 @@
 //! Jira Cloud. A column holds statuses, a move is a workflow transition, and an arrival is a changelog entry.
 
 mod adf;
+mod archive;
 mod check;
 mod client;
 mod create;
@@ -275,6 +276,10 @@ impl Board for Jira {
 
     async fn mark(&self, id: &CardId, working: bool) -> Result<()> {
         if self.marks() { self.set_mark(id, working).await } else { Ok(()) }
+    }
+
+    async fn archive(&self, id: &CardId) -> Result<()> {
+        self.delete_issue(id).await
     }
 
     fn rate_use(&self) -> Option<crate::http::RateUse> {

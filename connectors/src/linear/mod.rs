@@ -1,5 +1,6 @@
 //! Linear: a team or a project is a board, and its workflow states are the columns.
 
+mod archive;
 mod auth;
 mod check;
 mod client;
@@ -225,6 +226,10 @@ impl Board for Linear {
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         self.create_issue(card).await
+    }
+
+    async fn archive(&self, id: &CardId) -> Result<()> {
+        self.archive_issue(id).await
     }
 
     fn rate_use(&self) -> Option<crate::http::RateUse> {

@@ -90,6 +90,9 @@ impl MarkdownBoard {
 
     /// Reads the board, and gives an id to each open card at a route.
     async fn poll_document(&self, request: PollRequest<'_>) -> Result<Arc<Document>> {
+        if request.read_only {
+            return Ok(self.worker.run(Task::Read).await?.document);
+        }
         let mut known = Known::default();
         if !request.known.is_empty() {
             let columns = self.worker.run(Task::ReadBeforeFirstPoll).await?.document.columns().into_iter();
@@ -249,6 +252,11 @@ impl Board for MarkdownBoard {
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         self.worker.run(Task::Create(card.clone())).await?;
         Ok(identity::of_token(&card.token))
+    }
+
+    async fn archive(&self, id: &CardId) -> Result<()> {
+        self.worker.run(Task::Remove(id.clone())).await?;
+        Ok(())
     }
 
     async fn identify(&self, card: &Card) -> Result<CardId> {

@@ -137,6 +137,12 @@ impl Document {
         self.add(lane, entry);
     }
 
+    pub fn remove(&mut self, position: Position) {
+        if let Some(id) = self.lanes[position.lane].take(position.slot).and_then(|entry| entry.id) {
+            self.positions.remove(&id);
+        }
+    }
+
     /// Puts a card at the bottom of a lane.
     pub fn add(&mut self, lane: usize, entry: Entry) {
         let entry = if self.lanes[lane].complete { entry.ticked() } else { entry };

@@ -68,6 +68,20 @@ impl Results {
         }
     }
 
+    pub fn remove(&self, card: &CardId) -> Result<()> {
+        let path = self.dir.join(&self.folder).join(card.as_str());
+        match fs::remove_dir_all(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(problem(&path, format!("cannot be removed: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn remove_folder_if_empty(&self) {
+        let _ = fs::remove_dir(self.dir.join(&self.folder));
+    }
+
     pub fn last_number(&self, card: &CardId) -> u32 {
         let files = fs::read_dir(self.dir.join(&self.folder).join(card.as_str())).into_iter().flatten().flatten();
         files.filter_map(|file| link::file_number(file.file_name().to_str()?)).max().unwrap_or(0)

@@ -41,6 +41,8 @@ pub enum Task {
     Identify(Box<Card>, CardId),
     Write(CardId, Vec<Write>),
     Create(NewCard),
+    /// Removes a card and its results.
+    Remove(CardId),
 }
 
 impl Task {
@@ -220,6 +222,10 @@ impl State {
             outcomes = tasks.iter().map(|task| self.perform(task, &mut document, &mut effects)).collect();
             let Some(stored) = self.store(&version, document, &effects.summaries)? else { return Ok(None) };
             version = stored;
+            // Git has to find the folder in order to commit that its files are gone.
+            if tasks.iter().any(|task| matches!(task, Task::Remove(_))) {
+                self.results.remove_folder_if_empty();
+            }
         }
         self.has_polled = repairs_ids;
         self.publish(version, effects, was_saved, poll.is_some());
@@ -328,6 +334,12 @@ impl State {
                     }
                     effects.identified.push(id);
                 }
+            }
+            Task::Remove(id) => {
+                let Some(position) = document.position(id) else { return Ok(()) };
+                self.results.remove(id)?;
+                effects.summaries.push(format!("Remove {}", edit::quoted_title(document, position)));
+                document.remove(position);
             }
         }
         Ok(())

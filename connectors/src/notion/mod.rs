@@ -1,5 +1,6 @@
 //! Notion: a data source is a board, its pages are the cards, and a status or select property makes the columns.
 
+mod archive;
 mod blocks;
 mod body;
 mod check;
@@ -228,6 +229,10 @@ impl Board for Notion {
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         Ok((&self.create_page(card).await?).into())
+    }
+
+    async fn archive(&self, id: &CardId) -> Result<()> {
+        self.trash_page(&page_id(id)?).await
     }
 
     fn rate_use(&self) -> Option<crate::http::RateUse> {

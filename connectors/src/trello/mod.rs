@@ -1,5 +1,6 @@
 //! Trello: lists are the columns, and members and labels are the assignees.
 
+mod archive;
 mod check;
 mod client;
 mod create;
@@ -242,6 +243,10 @@ impl Board for Trello {
 
     async fn create(&self, card: &NewCard) -> Result<CardId> {
         self.create_card(card).await
+    }
+
+    async fn archive(&self, id: &CardId) -> Result<()> {
+        self.archive_card(id).await
     }
 
     fn rate_use(&self) -> Option<crate::http::RateUse> {

@@ -40,7 +40,9 @@ pub async fn poll(
     let routed = |column: &Column, assignees: &[String]| matters(column, Some(assignees));
     let watched = |column: &Column| matters(column, None);
     let by_assignee = config.rules.routes.iter().any(|route| route.assignee.is_some());
-    board.poll(PollRequest { cursor, sweep, known, routed: &routed, watched: &watched, by_assignee }).await
+    board
+        .poll(PollRequest { cursor, sweep, known, routed: &routed, watched: &watched, by_assignee, read_only: false })
+        .await
 }
 
 pub fn not_configured() -> Error {

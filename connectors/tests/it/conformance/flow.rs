@@ -1,4 +1,4 @@
-//! Blockers, priority, and cards that we add.
+//! Blockers, priority, and cards that we add or archive.
 
 use kanbridge_connectors::*;
 use kanbridge_fakes::kit::{COLUMNS, FakeBoard, Fault, Hosted, Kind, OWNER};
@@ -115,6 +115,22 @@ pub async fn a_new_cards_text_stays_text(fake: impl FakeBoard) {
     assert_eq!(rig.fake.columns(), COLUMNS);
     assert_eq!(rig.board.create(&NewCard { resend: true, ..new }).await, Ok(id));
     assert_eq!(count(&rig).await, 4);
+}
+
+pub async fn an_archived_card_leaves_the_board_and_harms_no_other(fake: impl FakeBoard) {
+    let mut rig = Rig::start(fake).await;
+    let other = rig.add("Other");
+    rig.send(&other, &[rig.result("Writer", 1, "Kept.")]).await;
+    let before = rig.look(&other);
+    let id = rig.board.create(&rig.new_card("Draft", "Scratch")).await.unwrap();
+    rig.send(id.as_str(), &[file("chart.csv", b"1,2")]).await;
+    for _ in ["the first time", "again, after a restart"] {
+        rig.board.archive(&id).await.unwrap();
+        assert!(rig.board.read(&id).await.unwrap().is_none_or(|card| card.closed));
+        assert_eq!(count(&rig).await, 1);
+        assert_eq!(rig.look(&other), before);
+        rig.restart().await;
+    }
 }
 
 pub async fn a_card_is_added_once_whichever_request_fails(fake: impl Hosted) {

@@ -63,6 +63,7 @@ macro_rules! board_conformance {
             flow::a_due_date_is_read,
             flow::a_card_is_added_once_with_its_parent_and_blockers,
             flow::a_new_cards_text_stays_text,
+            flow::an_archived_card_leaves_the_board_and_harms_no_other,
             setup::check_passes_a_sound_board_and_names_a_missing_column,
             setup::fix_adds_a_missing_column_once_and_removes_nothing,
         }

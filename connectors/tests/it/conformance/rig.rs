@@ -76,6 +76,7 @@ impl<F: FakeBoard> Rig<F> {
             routed: &routed,
             watched: &watched,
             by_assignee: false,
+            read_only: false,
         };
         let Poll { columns, hints, cursor } = self.board.poll(request).await?;
         let cards: std::collections::HashSet<_> = hints.iter().map(|hint| &hint.card).collect();

@@ -27,6 +27,7 @@ async fn exercise(text: &str, remark: &str, moves: impl Fn(usize, usize) -> Vec<
         routed: &|_, _| true,
         watched: &|_| true,
         by_assignee: false,
+        read_only: false,
     };
     let Poll { columns, hints, .. } = rig.board.poll(request).await.unwrap();
     let unmarked =

@@ -59,6 +59,7 @@ async fn a_stale_save_is_recognised_by_a_read_and_after_a_restart() {
         routed: &|it, _| draft(it),
         watched: &draft,
         by_assignee: false,
+        read_only: false,
     };
     assert_eq!(rig.board.poll(request).await.unwrap().hints.len(), 1);
     assert!(rig.read(&id).await.restored);

@@ -34,6 +34,12 @@ impl State {
                 self.permit("EDIT_ISSUES")?;
                 self.edit(BRIDGE, self.visible(id)?, &body(request)?).map(|()| Reply::empty(204))
             }
+            ("DELETE", ["issue", id]) => {
+                let at = self.visible(id)?;
+                self.permit("DELETE_ISSUES")?;
+                self.delete(BRIDGE, at);
+                Ok(Reply::empty(204))
+            }
             ("POST", ["issue", id, "transitions"]) => self.transition(self.visible(id)?, &body(request)?),
             ("POST", ["issue", id, "comment"]) => {
                 self.permit("ADD_COMMENTS")?;

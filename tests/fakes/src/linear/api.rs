@@ -71,7 +71,7 @@ impl Service for State {
             "issues" => Kind::Poll,
             "issue" => Kind::Read,
             "issueAddLabel" | "issueRemoveLabel" if is_mark => Kind::Mark,
-            "issueUpdate" | "issueAddLabel" | "issueRemoveLabel" => Kind::Move,
+            "issueUpdate" | "issueArchive" | "issueAddLabel" | "issueRemoveLabel" => Kind::Move,
             "issueCreate" | "issueRelationCreate" | "commentCreate" | "attachmentCreate" | "fileUpload" => Kind::Write,
             _ => Kind::Setup,
         }

@@ -28,6 +28,9 @@ impl State {
         let (kind, key, made) = match field.name.as_str() {
             "issueCreate" => ("Issue", "issueId", self.create_issue(BRIDGE, input)?),
             "issueUpdate" => ("Issue", "issueId", self.update_issue(BRIDGE, id, input)?),
+            "issueArchive" => {
+                ("IssueArchive", "entityId", self.update_issue(BRIDGE, id, &json!({ "archivedAt": now() }))?)
+            }
             "issueAddLabel" | "issueRemoveLabel" => {
                 let key = if field.name == "issueAddLabel" { "addedLabelIds" } else { "removedLabelIds" };
                 ("Issue", "issueId", self.update_issue(BRIDGE, id, &json!({ key: [given["labelId"]] }))?)

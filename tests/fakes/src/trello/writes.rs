@@ -78,6 +78,7 @@ impl State {
 
     fn write_card(&mut self, request: &Request, method: &str, id: &str, path: &[&str], body: &Value) -> Outcome {
         match (method, path) {
+            ("PUT", []) if *body == json!({ "closed": true }) => self.archive(BRIDGE, id, true),
             ("PUT", []) => {
                 for name in ["desc", "idMembers", "idLabels"] {
                     assert!(body.get(name).is_none(), "{name} replaces what people have put there");
