@@ -10,6 +10,7 @@ pub mod graphql;
 pub mod hosted;
 pub mod http;
 mod kinds;
+pub mod live;
 mod results;
 mod secret;
 

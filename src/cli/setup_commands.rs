@@ -14,7 +14,7 @@ use super::wiring::HttpApi;
 use crate::logging::printable;
 use crate::onboard::demo::Demo;
 use crate::onboard::templates::{self, Template};
-use crate::onboard::{check, demo_agents, health, init, listing};
+use crate::onboard::{check, demo_agents, health, init, listing, live};
 use crate::setup::Source;
 use crate::{api, daemon, logging};
 
@@ -32,6 +32,12 @@ pub enum Command {
         /// Add missing columns, fields, webhooks and Hermes profiles; nothing is removed
         #[arg(long)]
         fix: bool,
+        /// Take one scratch card through every read and write on each board, and print a report that is safe to share
+        #[arg(long, conflicts_with_all = ["fix", "mermaid", "executor"])]
+        live: bool,
+        /// With --live, test only this board
+        #[arg(long, value_name = "NAME", requires = "live")]
+        board: Option<String>,
         /// Print the boards and teams as a Mermaid flowchart
         #[arg(long, conflicts_with = "json")]
         mermaid: bool,
@@ -119,7 +125,13 @@ impl Command {
                 };
                 output::init(&request, &init::init(&request).await?)
             }
-            Self::Check { fix, mermaid, executor, json } => {
+            Self::Check { live: true, board, json, .. } => {
+                let on_interrupt = |title: &str| eprintln!("Archiving \"{title}\". Press Ctrl-C again to leave it.");
+                let report = live::check(&source, board.as_deref(), on_interrupt).await?;
+                ok = report.ok;
+                render(&report, json, output::live)?
+            }
+            Self::Check { fix, mermaid, executor, json, .. } => {
                 let report = check::check(&Source { executor, ..source }, fix).await;
                 ok = report.ok;
                 if mermaid && !ok {

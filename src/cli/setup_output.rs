@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use kanbridge_connectors::live::{Outcome, Step};
 use kanbridge_connectors::{Card, Finding, Level};
 use kanbridge_core::model::agent::ALL_TOOLS;
 
 use super::print::{counted, text};
 use crate::onboard::check::{Report, RouteReport, Waiting};
 use crate::onboard::demo::Demo;
-use crate::onboard::init;
 use crate::onboard::listing::{Agents, Boards, CardEntry};
+use crate::onboard::{init, live};
 use crate::roster::entries::{AgentEntry, ConnectionEntry, TeamEntry};
 
 pub fn cards(boards: &Boards) -> String {
@@ -146,6 +147,35 @@ fn waiting(cards: &Waiting) -> String {
         line += &format!(", {} would be skipped", cards.skipped);
     }
     line
+}
+
+pub fn live(report: &live::Report) -> String {
+    let mut lines = vec![format!("kanbridge {} on {}", report.version, report.system)];
+    for board in &report.boards {
+        lines.push(format!("\nBoard {} ({})", board.number, board.kind));
+        lines.extend(board.report.steps.iter().map(live_step));
+        if let Some(title) = &board.report.left_behind {
+            lines.push(format!("  If the board has the card \"{title}\", delete it by hand."));
+        }
+    }
+    let verdict = if report.ok { "Passed" } else { "Failed" };
+    lines.push(format!("\n{verdict}. This report holds no secret and none of your text."));
+    if let Some(file) = report.errors_file {
+        lines.push(format!("The errors in full are in {file} in the state folder. They may quote your board."));
+    }
+    text(lines)
+}
+
+fn live_step(step: &Step) -> String {
+    let outcome = match step.outcome {
+        Outcome::Ok => "ok",
+        Outcome::Skipped => "skipped",
+        Outcome::Failed => "failed",
+    };
+    match &step.reason {
+        Some(reason) => format!("  {outcome:8} {}: {reason}", step.name),
+        None => format!("  {outcome:8} {} ({} ms)", step.name, step.milliseconds),
+    }
 }
 
 pub fn init(request: &init::Request<'_>, outcome: &init::Outcome) -> String {

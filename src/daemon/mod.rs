@@ -26,6 +26,7 @@ pub mod tokens;
 
 pub use lifecycle::{ApiEndpoint, ApiServer, Options, run};
 pub use operations::Operations;
+pub use signals::Signals;
 pub use state_dir::StateDir;
 
 use connections::Connections;

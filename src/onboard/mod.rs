@@ -7,6 +7,7 @@ mod flow;
 pub mod health;
 pub mod init;
 pub mod listing;
+pub mod live;
 mod needs;
 mod pasted;
 pub mod templates;

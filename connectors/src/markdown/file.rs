@@ -93,6 +93,7 @@ pub fn replace(path: &Path, old: &Saved, text: String, late: &mut LateSaves) -> 
     let path = &fs::canonicalize(path)?;
     // A rename would get past a file that was made read-only on purpose.
     rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?;
+    let _turn = hidden_folder::wait_for_turn(path)?;
     let (new, now) = (text.as_str(), SystemTime::now());
     let merged = Merged::new(old.fingerprint, old.text.as_bytes());
     let (spare, ours) = Spare::beside(path, new, now, &merged)?;

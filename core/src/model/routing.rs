@@ -257,7 +257,7 @@ impl Routing {
     }
 
     /// Whether a card that is done may go on to it by itself.
-    fn takes_cards(&self, column: &Column) -> bool {
+    pub fn takes_cards(&self, column: &Column) -> bool {
         Some(&column.id) != self.failed_column.as_ref() && !NOT_COLUMNS.iter().any(|name| column.is_called(name))
     }
 

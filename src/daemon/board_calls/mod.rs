@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use kanbridge_connectors::live::is_scratch_title;
 use kanbridge_connectors::{
     Board, Change, Column, ColumnId, Cursor, Error, KnownCard, Poll, PollRequest, Result, Write,
 };
 use kanbridge_core::answer::{Rules, TeamAnswers};
 use kanbridge_core::engine::{Batch, BlobId, Call, PendingWrite, Reply, ReplyTo, RunInputs, RunTarget, WriteKind};
 use kanbridge_core::model::card::Card;
-use kanbridge_core::model::ids::{BoardName, CardKey};
+use kanbridge_core::model::ids::{BoardName, CardId, CardKey};
 use kanbridge_core::model::routing::is_routed;
 
 use self::material::CardReader;
@@ -57,7 +58,7 @@ pub async fn call(
     call: Call,
 ) -> Reply {
     match call {
-        Call::Read(reply) => answer(reply, board.read_and_acknowledge(&card.id)).await,
+        Call::Read(reply) => answer(reply, read_unless_scratch(board, &card.id)).await,
         Call::ReadWithText(reply) => answer(reply, board.read_with_text(&card.id)).await,
         Call::Fill(read, reply) => answer(reply, board.fill(*read)).await,
         Call::Prepare(read, target, texts, reply) => {
@@ -73,6 +74,12 @@ pub async fn call(
         }
         Call::Mark(working, reply) => answer(reply, board.mark(&card.id, working)).await,
     }
+}
+
+/// The card of `check --live` is never run, although it can pass through a route: Jira, for one, starts every issue in
+/// the first status of its workflow.
+async fn read_unless_scratch(board: &dyn Board, id: &CardId) -> Result<Option<Card>> {
+    Ok(board.read_and_acknowledge(id).await?.filter(|card| !is_scratch_title(&card.title)))
 }
 
 /// A panic is not a permanent error, because a write may have landed before it and must then be looked for.

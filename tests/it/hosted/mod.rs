@@ -3,6 +3,7 @@
 mod conversation;
 mod crashes;
 mod from_the_api;
+mod live_check;
 mod notion_only;
 mod on_the_card;
 mod people;
@@ -47,6 +48,9 @@ macro_rules! hosted_board {
                 conversation::under_allow_users_a_stranger_starts_nothing_and_an_edit_gets_only_the_note,
                 conversation::comments_and_results_come_in_their_true_order,
                 from_the_api::a_move_and_a_comment_outlive_a_kill_and_land_once,
+                live_check::the_live_check_passes_beside_a_daemon_and_leaves_nothing,
+                live_check::a_failed_live_check_archives_its_card_and_quotes_nothing,
+                live_check::an_interrupted_live_check_archives_its_card,
                 on_the_card::the_mark_shows_during_a_run_unless_it_is_off,
                 on_the_card::a_long_draft_reaches_the_card_and_the_next_agent_whole,
                 on_the_card::a_failed_run_leaves_its_reason_and_no_mark,

@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod init;
 mod listings;
+mod live;
 
 use std::process::Command;
 

@@ -125,8 +125,7 @@ pub async fn an_archived_card_leaves_the_board_and_harms_no_other(fake: impl Fak
     let id = rig.board.create(&rig.new_card("Draft", "Scratch")).await.unwrap();
     rig.send(id.as_str(), &[file("chart.csv", b"1,2")]).await;
     for _ in ["the first time", "again, after a restart"] {
-        rig.board.archive(&id).await.unwrap();
-        assert!(rig.board.read(&id).await.unwrap().is_none_or(|card| card.closed));
+        assert_eq!(rig.probe(id.as_str()).is_archived().await, Ok(()));
         assert_eq!(count(&rig).await, 1);
         assert_eq!(rig.look(&other), before);
         rig.restart().await;

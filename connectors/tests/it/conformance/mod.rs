@@ -10,6 +10,7 @@
 pub mod conversation;
 pub mod faults;
 pub mod flow;
+pub mod live;
 pub mod reads;
 pub mod results;
 mod rig;
@@ -64,6 +65,7 @@ macro_rules! board_conformance {
             flow::a_card_is_added_once_with_its_parent_and_blockers,
             flow::a_new_cards_text_stays_text,
             flow::an_archived_card_leaves_the_board_and_harms_no_other,
+            live::every_step_of_the_live_check_passes_and_no_other_card_changes,
             setup::check_passes_a_sound_board_and_names_a_missing_column,
             setup::fix_adds_a_missing_column_once_and_removes_nothing,
         }

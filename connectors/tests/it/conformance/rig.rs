@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use kanbridge_connectors::live::Probe;
+pub use kanbridge_connectors::live::samples::{again, comment, file, long_draft, note, write};
 use kanbridge_connectors::*;
 use kanbridge_fakes::kit::{FakeBoard, OWNER, Seen};
 use secrecy::SecretString;
@@ -134,6 +136,11 @@ impl<F: FakeBoard> Rig<F> {
         self.board.fill(self.read(card).await).await.expect("a fill")
     }
 
+    /// The steps of `check --live`, for this card.
+    pub fn probe(&self, card: &str) -> Probe<'_> {
+        Probe::new(&*self.board, card.into())
+    }
+
     pub fn look(&self, card: &str) -> Seen {
         self.fake.look(card).expect("a card that exists")
     }
@@ -157,7 +164,7 @@ impl<F: FakeBoard> Rig<F> {
     /// A first try, with nothing but a title.
     pub fn new_card(&self, column: &str, title: &str) -> NewCard {
         NewCard {
-            token: note("").token,
+            token: kanbridge_connectors::live::samples::token(),
             resend: false,
             column: self.column(column),
             title: title.into(),
@@ -234,41 +241,4 @@ fn open(
 pub fn leads_to_read(hint: &Hint, card: &str, known: Option<&Place>) -> bool {
     let elsewhere = hint.listed.as_ref().is_none_or(|listed| Some(&listed.place) != known);
     hint.card.as_str() == card && (hint.changed || elsewhere)
-}
-
-/// A first try, with a token of its own.
-pub fn write(change: Change) -> Write {
-    Write { token: format!("kb{:016x}", fastrand::u64(..)).into(), change, resend: false }
-}
-
-pub fn again(writes: &[Write]) -> Vec<Write> {
-    writes.iter().map(|write| Write { resend: true, ..write.clone() }).collect()
-}
-
-pub fn note(text: &str) -> Write {
-    write(Change::Note { text: text.into() })
-}
-
-pub fn comment(text: &str) -> Write {
-    write(Change::Comment { text: text.into() })
-}
-
-pub fn file(name: &str, bytes: &[u8]) -> Write {
-    write(Change::Attachment { agent: "Writer".into(), number: 1, name: name.into(), bytes: bytes.to_vec().into() })
-}
-
-/// Over 20,000 characters of prose, emoji, tables and code, and the words that stand in it once each, in order.
-pub fn long_draft() -> (String, Vec<String>) {
-    let (mut text, mut words) = (String::new(), Vec::new());
-    let mut word = || {
-        words.push(format!("w{:04}x", words.len()));
-        words[words.len() - 1].clone()
-    };
-    while text.chars().count() < 20_000 {
-        let prose = "The tide 🌊 turns twice a day, 潮汐表 says when. ".repeat(8);
-        text += &format!("## Part {}\n\n{prose}**{}** and 👩‍🚀{}\n\n", word(), word(), word());
-        text += &format!("| Port | Height |\n|---|---|\n| {} | 4.2 m |\n| Brest | {} |\n\n", word(), word());
-        text += &format!("```rust\nlet {} = depth * 2;\n```\n\n- {}\n- low water\n\n", word(), word());
-    }
-    (text + &format!("{}{}", "🐚".repeat(1100), word()), words)
 }

@@ -63,10 +63,10 @@ pub async fn each_write_is_found_only_once_it_has_landed(fake: impl FakeBoard) {
     for sample in Sample::ALL {
         let (card, writes) = sample.prepare(&rig).await;
         let sent = Timestamp::now();
-        let before = rig.find(&card, &writes, sent).await;
-        let blind = matches!(sample, Sample::Move | Sample::Handover) && !rig.fake.features().history;
-        assert!(before == Landed::No || (blind && before == Landed::CannotTell), "{sample:?}: {before:?}");
-        rig.send(&card, &writes).await;
+        if rig.fake.features().history {
+            assert_eq!(rig.find(&card, &writes, sent).await, Landed::No, "{sample:?}");
+        }
+        assert_eq!(rig.probe(&card).lands(&writes[0]).await, Ok(()), "{sample:?}");
         sample.assert_landed_once(&rig, &card, "at the first try");
         rig.restart().await;
         assert_eq!(rig.find(&card, &writes, sent).await, Landed::Yes, "{sample:?}");
@@ -133,21 +133,20 @@ pub async fn our_writes_look_like_no_move_and_no_comment(fake: impl FakeBoard) {
     let id = rig.add("Tides");
     rig.fake.assign(OWNER, &id, Some("Writer"));
     rig.fake.comment(OWNER, &id, "Shorter, please.");
-    let theirs = |mut card: Card| {
-        // A comment's place among the results changes with each of them.
-        card.comments.iter_mut().for_each(|comment| comment.precedes_result = None);
-        (card.place, card.arrival, card.title, card.body, card.comments, card.attachments)
+    let before = rig.filled(&id).await;
+    let is_untouched = async |when: &str| {
+        assert_eq!(rig.probe(&id).looks_untouched_since(&before).await, Ok(()), "after {when:.80}");
+        assert_eq!(rig.filled(&id).await.comments.len(), before.comments.len(), "after {when:.80}");
     };
-    let before = theirs(rig.filled(&id).await);
     rig.board.mark(&id.as_str().into(), true).await.unwrap();
-    assert_eq!(theirs(rig.filled(&id).await), before, "after the mark");
+    is_untouched("the mark").await;
     let long = rig.result("Writer", 2, &long_draft().0);
     for write in [rig.result("Writer", 1, "A draft."), file("chart.csv", b"1,2"), long, note("It failed.")] {
         rig.send(&id, slice::from_ref(&write)).await;
-        assert_eq!(theirs(rig.filled(&id).await), before, "after {:.80}", format!("{:?}", write.change));
+        is_untouched(&format!("{:?}", write.change)).await;
     }
     rig.board.mark(&id.as_str().into(), false).await.unwrap();
-    assert_eq!(theirs(rig.filled(&id).await), before, "after the mark is cleared");
+    is_untouched("the mark is cleared").await;
 }
 
 pub async fn what_a_person_wrote_meanwhile_is_kept(fake: impl FakeBoard) {
@@ -246,9 +245,7 @@ pub async fn a_comment_made_for_a_person_is_read_back_exactly(fake: impl FakeBoa
         "@guest\n".repeat(2100) + "Last line.",
     ];
     for text in &texts {
-        let write = [comment(text)];
-        rig.send(&id, &write).await;
-        assert_eq!(rig.find(&id, &write, Timestamp::now()).await, Landed::Yes);
+        assert_eq!(rig.probe(&id).comment_comes_back(text).await, Ok(()), "{text:.80}");
         rig.send(&id, &[note("Which harbour?")]).await;
     }
     let after = rig.filled(&id).await;
@@ -273,19 +270,11 @@ pub async fn equal_comments_with_different_tokens_both_land(fake: impl FakeBoard
 }
 
 async fn assert_long_result_arrives_whole(rig: &Rig<impl FakeBoard>) {
-    let (id, writes) = Sample::LongResult.prepare(rig).await;
-    rig.send(&id, &writes).await;
-    Sample::LongResult.assert_landed_once(rig, &id, "at the first try");
-    let (draft, words) = long_draft();
-    let results = read_back(rig, &id).await;
-    let [text] = results.as_slice() else { panic!("{} results", results.len()) };
-    let mut rest = text.as_str();
-    for word in &words {
-        rest = rest.split_once(word).unwrap_or_else(|| panic!("{word} is lost or out of order")).1;
-    }
-    for piece in ["🌊", "👩‍🚀", "🐚", "潮汐表", "4.2 m", "depth * 2;"] {
-        assert_eq!(text.matches(piece).count(), draft.matches(piece).count(), "{piece}");
-    }
+    let id = rig.add("Tides");
+    let outputs = rig.board.capabilities().outputs;
+    assert_eq!(rig.probe(&id).long_result_comes_back_whole(&outputs[..1]).await, Ok(()));
+    Sample::LongResult.assert_landed_once(rig, &id, "when sent twice");
+    assert_eq!(read_back(rig, &id).await.len(), 1);
 }
 
 pub async fn a_long_result_arrives_whole(fake: impl FakeBoard) {
