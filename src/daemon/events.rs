@@ -86,6 +86,6 @@ impl Events {
     }
 
     pub fn reported(&self, Report { is_warning, board, card, message }: Report) {
-        self.publish(|| Update::Progress { board, id: card.map(|(id, _)| id), message, trouble: is_warning });
+        self.publish(|| Update::Progress { board, id: card.map(|card| card.id), message, trouble: is_warning });
     }
 }

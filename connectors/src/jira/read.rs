@@ -109,8 +109,10 @@ impl Jira {
         let status = issue.fields.status.id;
         let schema = self.schema_for_status(status).await?;
         let history = self.history(&mut issue, |entry| entry.arrived_in(&schema).is_some()).await?;
+        let has_moved = history.iter().any(|entry| entry.arrived_in(&schema).is_some());
         let card = Card {
             arrival: arrival(&schema, &issue, &history),
+            added_here: (!has_moved).then_some(issue.fields.created.0),
             moved_by: moved_by(&schema, &issue, &history),
             ..self.card(&schema, &issue)
         };

@@ -26,7 +26,7 @@ macro_rules! part {
              assignee { displayName } delegate { displayName } labels(first: 20) ",
             part!(labels),
             "
-             stateHistory(last: 1) { nodes { id stateId startedAt endedAt } }"
+             stateHistory(last: 2) { nodes { id stateId startedAt endedAt } }"
         )
     };
     (history) => {

@@ -93,6 +93,7 @@ impl Linear {
 
         if let Some(span) = row.open_span() {
             card.arrival = Some(Arrival { id: span.id.clone(), at: span.started_at });
+            card.added_here = (row.state_history.nodes.len() == 1).then_some(created_at);
             let is_move = |entry: &Entry| entry.to_state_id.is_some() || self.changes_assignees(&schema, entry);
             let enough = |entries: &[Entry]| entries.iter().any(|entry| is_move(entry) || predates(entry, span));
             let entries = self.client.complete_until(history, of_card(queries::MORE_HISTORY), enough).await?;

@@ -84,7 +84,12 @@ impl Schema {
     }
 
     pub fn is_mark(&self, label_id: &str) -> bool {
-        self.labels.iter().any(|label| label.id == label_id && is_working_label(&label.name))
+        self.mark_ids().any(|id| id == label_id)
+    }
+
+    /// Each team may have a working label of its own.
+    pub fn mark_ids(&self) -> impl Iterator<Item = &str> {
+        self.labels.iter().filter(|label| is_working_label(&label.name)).map(|label| label.id.as_str())
     }
 
     /// A label wins over a user of the same name. An app can only be a delegate.

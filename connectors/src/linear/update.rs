@@ -150,7 +150,18 @@ impl Linear {
                 outcome => return outcome,
             }
         }
-        let Some((_, read)) = self.fetch_issue(id).await? else { return Ok(()) };
+        let Some((_, read)) = self.fetch_issue(id).await? else {
+            // The issue may have gone to another project or team, and taken the label along.
+            let schema = self.schema().await?;
+            let labels: Vec<&str> = if working { Vec::new() } else { schema.mark_ids().collect() };
+            for label in labels {
+                match send(label).await {
+                    Err(error) if error.class == ErrorClass::Permanent => {}
+                    outcome => return outcome,
+                }
+            }
+            return Ok(());
+        };
         match (working, read.labels.iter().find(|label| is_working_label(&label.name))) {
             (true, None) => send(&self.working_label(&read.team).await?).await,
             (false, Some(label)) => send(&label.id).await,

@@ -41,8 +41,8 @@ use crate::hosted::{Acknowledged, HasSchema, OneOrMany, OutputKey, SchemaCache, 
 use crate::http::Rate;
 use crate::kinds::Kind;
 use crate::{
-    Attachment, Board, Capabilities, Card, CardId, CardText, Context, Delivery, Discovery, Error, Finding, Landed,
-    Listing, Needs, NewCard, Output, Pasted, Poll, PollRequest, Rendering, Result, SecretEnv, Secrets, Setting,
+    Attachment, Board, Capabilities, Card, CardId, CardText, ColumnId, Context, Delivery, Discovery, Error, Finding,
+    Landed, Listing, Needs, NewCard, Output, Pasted, Poll, PollRequest, Rendering, Result, SecretEnv, Secrets, Setting,
     Verdict, WithMove, Write,
 };
 
@@ -88,6 +88,8 @@ struct Notion {
     /// The next poll is to read the schema again.
     schema_changed: AtomicBool,
     acknowledged: Acknowledged<LastRead>,
+    /// The column in which a poll first showed each card.
+    first_columns: Cache<CardId, ColumnId>,
     /// Whether a card's progress property shows the working mark.
     marked: Cache<Id, bool>,
     mark_comments: MarkComments,
@@ -146,6 +148,7 @@ impl Notion {
             schema: SchemaCache::default(),
             schema_changed: AtomicBool::new(false),
             acknowledged: Acknowledged::default(),
+            first_columns: Cache::default(),
             marked: Cache::default(),
             mark_comments: MarkComments::default(),
             members_by_name: Cache::default(),

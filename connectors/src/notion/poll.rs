@@ -69,6 +69,11 @@ impl Notion {
 
         let Scan { pages, began } = self.scan(&path, filter).await?;
         let (schema, cards) = self.in_board_order(&pages).await?;
+        for card in &cards {
+            if !self.first_columns.contains(&card.id) {
+                self.first_columns.insert(card.id.clone(), card.place.column.clone());
+            }
+        }
         Ok(Poll {
             columns: schema.columns.clone(),
             hints: cards.into_iter().map(|card| Hint::listed(card.id, card.title, card.place)).collect(),

@@ -97,6 +97,9 @@ impl Notion {
             _ => editor.clone(),
         };
         card.moved_by = Some(self.user(&mover).await?);
+        // Without a history, only a poll that showed the card elsewhere tells that it was dragged here.
+        let was_elsewhere = self.first_columns.get(&card.id).is_some_and(|first| first != card.place.column);
+        card.added_here = (!was_elsewhere).then_some(page.created_time);
         let read = LastRead { place: card.place.clone(), assignees: self.assignees(&schema, page).await?, mover };
         Ok((card, read))
     }

@@ -45,6 +45,11 @@ impl Action {
         list.as_ref().map(|list| list.id.as_str())
     }
 
+    /// True if it made a card, which a person goes on to fill in.
+    pub fn creates(&self) -> bool {
+        self.is_among("createCard,copyCard,convertToCardFromCheckItem")
+    }
+
     /// The member whom it added or removed.
     pub fn member(&self) -> Option<&str> {
         if self.is_among("addMemberToCard,removeMemberFromCard") { self.data.id_member.as_deref() } else { None }

@@ -42,6 +42,21 @@ pub fn json_in(answer: &str) -> Result<Value, String> {
     Ok(candidates(answer)?.into_iter().next().map(|likeliest| likeliest.value).unwrap_or_default())
 }
 
+/// The prose before and after what [`json_in`] reads, without the fence around that.
+pub fn around_json(answer: &str) -> (&str, &str) {
+    let answer = answer.trim_start_matches('\u{feff}');
+    let likeliest = candidates(answer).ok().and_then(|found| found.into_iter().next());
+    let Some((before, after)) = likeliest.and_then(|json| answer.rsplit_once(json.text)) else { return (answer, "") };
+    let (before, after) = (before.trim(), after.trim());
+    let opening = before.rfind("```").or(before.rfind("~~~")).filter(|at| !before[*at..].contains('\n'));
+    match opening {
+        Some(at) if after.is_empty() || after.starts_with(['`', '~']) => {
+            (before[..at].trim_end_matches(['`', '~']).trim_end(), after.trim_start_matches(['`', '~']).trim_start())
+        }
+        _ => (before, after),
+    }
+}
+
 fn parse(text: &str) -> serde_json::Result<Candidate<'_>> {
     let text = text.trim();
     Ok(Candidate { text, value: serde_json::from_str(text)? })

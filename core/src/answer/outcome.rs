@@ -1,7 +1,7 @@
 //! How an attempt has ended. This is the only place that reads an answer.
 
 use super::contract::json_of;
-use super::plan::PlannedCard;
+use super::plan::{Plan, PlannedCard};
 use super::question::question_in;
 use super::rules::{Findings, Rules};
 use super::tags::quote;
@@ -15,7 +15,7 @@ const LONGEST_QUOTE: usize = 8 << 10;
 pub enum Outcome {
     Result(Answer, Findings),
     Question(Answer, String),
-    Plan(Answer, Findings, Vec<PlannedCard>),
+    Plan(Answer, Findings, Plan),
     Failure(Failure),
 }
 
@@ -51,7 +51,7 @@ impl Outcome {
         let findings = rules.findings(&answer.text);
         match rules.plan.as_ref().map(|plan| plan.read(&answer.text)) {
             None => Self::Result(answer, findings),
-            Some(Ok(cards)) => Self::Plan(answer, findings, cards),
+            Some(Ok(plan)) => Self::Plan(answer, findings, plan),
             Some(Err(fault)) => {
                 let feedback = format!("Your last plan was turned down: {fault}. Answer again.");
                 Self::rejected(&answer, fault, feedback)
@@ -93,10 +93,21 @@ impl Outcome {
 }
 
 impl TeamAnswers {
-    pub fn read(texts: Vec<String>, rules: &Rules) -> Self {
+    pub fn read(mut texts: Vec<String>, rules: &Rules) -> Self {
         let findings = texts.iter().map(|text| rules.findings(text)).collect();
-        let plans = rules.plan.iter().flat_map(|plan| texts.iter().rev().map(|text| plan.read(text)));
-        let plan = plans.reduce(Result::or).unwrap_or(Ok(Vec::new()));
-        Self { texts, findings, plan }
+        let mut plan = None;
+        if let Some(rules) = &rules.plan {
+            for text in texts.iter_mut().rev() {
+                match rules.read(text) {
+                    Ok(good) => {
+                        *text = good.text;
+                        plan = Some(Ok(good.cards));
+                        break;
+                    }
+                    Err(fault) => plan = Some(Err(fault)),
+                }
+            }
+        }
+        Self { texts, findings, plan: plan.unwrap_or(Ok(Vec::new())) }
     }
 }

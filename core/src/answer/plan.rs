@@ -1,9 +1,9 @@
 //! A planner's answer, read as the cards to add.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::extract::json_in;
+use super::extract::{around_json, json_in};
 use crate::model::card::{Column, fold_name};
 use crate::model::problem::suggest;
 
@@ -23,6 +23,14 @@ pub struct PlanColumn {
     pub column: Column,
     /// Those that have a route there.
     pub assignees: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Each after its blockers.
+    pub cards: Vec<PlannedCard>,
+    /// The answer with a Markdown list in place of its JSON. It is the planner's result.
+    pub text: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,9 +57,42 @@ impl PlanRules {
         )
     }
 
-    /// The cards, each after its blockers, or what is wrong with the plan.
-    pub fn read(&self, answer: &str) -> Result<Vec<PlannedCard>, String> {
-        ordered(answer, self.most_cards)?.into_iter().map(|(entry, after)| self.card(entry, after)).collect()
+    /// The plan, or what is wrong with it.
+    pub fn read(&self, answer: &str) -> Result<Plan, String> {
+        let (list, remarks) = list_and_rest(json_in(answer)?);
+        let mut cards = Vec::new();
+        let mut items = Vec::new();
+        for (mut entry, after) in ordered(list, self.most_cards)? {
+            let other = std::mem::take(&mut entry.other);
+            let card = self.card(entry, after)?;
+            items.push(self.list_item(items.len() + 1, &card, &other));
+            cards.push(card);
+        }
+        if items.is_empty() {
+            items.push("The plan has no cards.".to_owned());
+        }
+        let (before, after) = around_json(answer);
+        let mut parts = vec![before.to_owned(), items.join("\n")];
+        parts.extend(as_lines(&remarks));
+        parts.push(after.to_owned());
+        parts.retain(|part| !part.is_empty());
+        Ok(Plan { cards, text: parts.join("\n\n") })
+    }
+
+    fn list_item(&self, number: usize, card: &PlannedCard, other: &Map<String, Value>) -> String {
+        let mut details = vec![self.columns[card.column].column.name.clone()];
+        details.extend(card.assignee.iter().map(|name| format!("for {name}")));
+        details.extend(card.after.iter().map(|index| format!("after {}", index + 1)));
+        let marker = format!("{number}. ");
+        let mut item = format!("{marker}**{}** ({})", card.title, details.join(", "));
+        for text in std::iter::once(card.body.trim().to_owned()).chain(as_lines(other)).filter(|it| !it.is_empty()) {
+            item.push('\n');
+            for line in text.lines() {
+                let indent = if line.is_empty() { 0 } else { marker.len() };
+                item += &format!("\n{}{line}", " ".repeat(indent));
+            }
+        }
+        item
     }
 
     fn column_names(&self) -> impl Iterator<Item = &str> {
@@ -86,13 +127,30 @@ struct Entry {
     assignee: Option<String>,
     #[serde(default, alias = "depends_on", alias = "dependencies", alias = "blocked_by")]
     after: Value,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+/// The list of cards, and the members that the planner put beside it.
+fn list_and_rest(json: Value) -> (Value, Map<String, Value>) {
+    let Value::Object(mut members) = json else { return (json, Map::new()) };
+    match ["cards", "children", "tasks"].into_iter().find_map(|key| members.remove(key)) {
+        Some(list) => (list, members),
+        None => (Value::Object(members), Map::new()),
+    }
+}
+
+/// Members that mean nothing to us may still mean something to the reader.
+fn as_lines(members: &Map<String, Value>) -> impl Iterator<Item = String> {
+    members.iter().map(|(name, value)| match value {
+        Value::String(text) => format!("{name}: {text}"),
+        value => format!("{name}: {value}"),
+    })
 }
 
 /// The cards of a plan, each after those that it waits for, with their places in that order.
-fn ordered(answer: &str, most: usize) -> Result<Vec<(Entry, Vec<usize>)>, String> {
-    let mut json = json_in(answer)?;
-    let list = ["cards", "children", "tasks"].into_iter().find_map(|key| json.get_mut(key).map(Value::take));
-    let cards: Vec<Entry> = serde_json::from_value(list.unwrap_or(json))
+fn ordered(list: Value, most: usize) -> Result<Vec<(Entry, Vec<usize>)>, String> {
+    let cards: Vec<Entry> = serde_json::from_value(list)
         .map_err(|error| format!("the answer is not a plan with a list of `cards`: {error}"))?;
     if cards.len() > most {
         return Err(format!("the plan has {} cards, and `limits.children_per_card` allows {most}", cards.len()));
@@ -126,14 +184,31 @@ fn ordered(answer: &str, most: usize) -> Result<Vec<(Entry, Vec<usize>)>, String
 
 #[cfg(test)]
 mod tests {
-    use super::ordered;
+    use super::*;
+
+    fn read(answer: &str, most_cards: usize) -> Result<Plan, String> {
+        let columns = vec![PlanColumn { column: Column::new("w", "Work"), assignees: vec!["Coder".into()] }];
+        PlanRules { most_cards, columns }.read(answer)
+    }
+
+    #[test]
+    fn a_plan_reads_as_a_list_and_keeps_all_else_that_the_planner_said() {
+        let json = r#"{"risk": "low", "cards": [{"title": "Docs", "after": "c", "days": 2},
+            {"id": "c", "title": "Code", "assignee": "coder", "body": "Do it.\n\n- well"}]}"#;
+        let list = "1. **Code** (Work, for Coder)\n\n   Do it.\n\n   - well\n2. **Docs** (Work, after 1)\n\n   days: 2\n\nrisk: low";
+        assert_eq!(read(json, 2).unwrap().text, list);
+        for answer in [format!("Two steps.\n\n```json\n{json}\n```\nDone."), format!("Two steps. {json} Done.")] {
+            assert_eq!(read(&answer, 2).unwrap().text, format!("Two steps.\n\n{list}\n\nDone."));
+        }
+        assert_eq!(read("\u{feff}[]", 2).unwrap().text, "The plan has no cards.");
+    }
 
     #[test]
     fn a_plan_is_put_in_order_whatever_names_its_cards_go_by() {
         let answer = r#"Here: ```json
             {"cards": [{"title": "C", "after": ["b", 3]}, {"id": "b", "title": "Second", "depends_on": "A"}, {"title": "A"}]}
             ```"#;
-        let plan: Vec<_> = ordered(answer, 3).unwrap().into_iter().map(|(card, after)| (card.title, after)).collect();
+        let plan: Vec<_> = read(answer, 3).unwrap().cards.into_iter().map(|card| (card.title, card.after)).collect();
         assert_eq!(plan, [("A".into(), vec![]), ("Second".into(), vec![0]), ("C".to_owned(), vec![0, 1])]);
     }
 
@@ -146,7 +221,7 @@ mod tests {
             (r#"[{"title": "A", "after": ["Z"]}]"#, "not in the plan"),
             (r#"[{"title": "A", "after": ["B"]}, {"title": "B", "after": ["A"]}]"#, "cycle"),
         ] {
-            assert!(ordered(answer, 2).err().unwrap().contains(fault), "{answer}");
+            assert!(read(answer, 2).err().unwrap().contains(fault), "{answer}");
         }
     }
 }

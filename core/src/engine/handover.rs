@@ -31,8 +31,8 @@ pub fn take_back(state: &mut State, actions: &mut Vec<Action>) -> bool {
             unreported.insert(card.clone());
             false
         }
-        Action::Report(Report { is_warning: false, board: Some(board), card: Some((id, _)), .. }) => {
-            !unreported.remove(&CardKey::new(board, id))
+        Action::Report(Report { is_warning: false, board: Some(board), card: Some(card), .. }) => {
+            !unreported.remove(&CardKey::new(board, &card.id))
         }
         _ => true,
     });

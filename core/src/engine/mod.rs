@@ -153,7 +153,8 @@ impl Engine {
     /// Takes note of a card that the API has added. `by_key` says that the request had an idempotency key.
     pub fn remember_creation(&mut self, key: &CardKey, new: NewCard, by_key: bool) {
         self.state.update(key, |card, cx| {
-            if by_key {
+            // The token also shows that nobody is typing the card.
+            if by_key || !cx.board.settings.typing_pause().is_zero() {
                 card.record.created_by = Some(new.token.clone());
             }
             steps::old_copies::added_cards::remember(card, cx, new);

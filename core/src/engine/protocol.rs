@@ -132,9 +132,16 @@ impl Action {
 pub struct Report {
     pub is_warning: bool,
     pub board: Option<BoardName>,
-    /// Its id and title.
-    pub card: Option<(CardId, String)>,
+    pub card: Option<ReportedCard>,
     pub message: String,
+}
+
+#[derive(Debug)]
+pub struct ReportedCard {
+    pub id: CardId,
+    /// Its key, such as `OPS-7`, or else its id.
+    pub name: String,
+    pub title: String,
 }
 
 #[derive(Debug, Default)]
@@ -152,7 +159,7 @@ impl Decisions {
         self.actions.push(action);
     }
 
-    pub(super) fn report(&mut self, board: Option<&BoardName>, card: Option<(CardId, String)>, notice: Notice<'_>) {
+    pub(super) fn report(&mut self, board: Option<&BoardName>, card: Option<ReportedCard>, notice: Notice<'_>) {
         let report =
             Report { is_warning: notice.is_warning(), board: board.cloned(), card, message: notice.to_string() };
         self.act(Action::Report(report));

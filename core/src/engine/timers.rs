@@ -27,6 +27,8 @@ pub enum CardTimer {
     ReplyCheck,
     /// When it ends, the running card is read, in case it was deleted without a poll showing that.
     RunCheck,
+    /// While it runs, the first run does not start, because the card is blank or may still be typed.
+    Typing,
     /// It ends at the transition's next stored deadline: a retry, a cooldown or an idle trigger.
     Transition,
 }

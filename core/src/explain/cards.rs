@@ -203,6 +203,10 @@ impl Display for Situation<'_> {
                 write!(f, "executor {executor} is running as many as its `concurrency` allows")
             }
             Self::AllBusy(limit) => write!(f, "all {limit} places of `limits.concurrency` are taken"),
+            Self::Blank => f.write_str("the card is blank; it starts once it has a title or a text"),
+            Self::BeingTyped => {
+                f.write_str("the card is new, and starts once its text stops changing; `kanbridge retry` starts it now")
+            }
             Self::Queued => f.write_str("waiting to start"),
         }
     }

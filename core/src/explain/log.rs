@@ -58,8 +58,8 @@ impl Display for Unfinished<'_> {
         match self {
             Self::Board(name, error) => write!(f, "board {name}: {error}"),
             Self::Route(problem) => problem.fmt(f),
-            Self::HeldCard(id, hold) => write!(f, "card {id}: {hold}"),
-            Self::StuckCard(id, error) => write!(f, "card {id}: {error}"),
+            Self::HeldCard(name, hold) => write!(f, "card {name}: {hold}"),
+            Self::StuckCard(name, error) => write!(f, "card {name}: {error}"),
             Self::Executor(name, reason) => write!(f, "executor {name}: {reason}"),
         }
     }

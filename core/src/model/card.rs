@@ -233,6 +233,8 @@ pub struct Card {
     pub place: Place,
     /// `None` on a board without history, and while the history lags behind the column.
     pub arrival: Option<Arrival>,
+    /// When the card was made, if that was in the column where it stands. A person may then still be typing it.
+    pub added_here: Option<Timestamp>,
     /// Who last changed the column or the assignees, as far as the board can tell.
     pub moved_by: Option<User>,
     /// Ticked, and so not to be run.
@@ -277,6 +279,7 @@ impl Card {
             url: None,
             place,
             arrival: None,
+            added_here: None,
             moved_by: None,
             closed: false,
             restored: false,

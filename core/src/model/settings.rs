@@ -186,6 +186,11 @@ impl BoardSettings {
         self.rules.settle.unwrap_or(self.capabilities.settle)
     }
 
+    /// How long the text of a new card must stay the same before it runs.
+    pub fn typing_pause(&self) -> Duration {
+        self.settle().saturating_mul(10).min(Duration::from_secs(60))
+    }
+
     pub fn write_deadline(&self) -> Duration {
         self.rules.write_deadline.unwrap_or(self.capabilities.write_deadline)
     }

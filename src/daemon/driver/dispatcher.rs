@@ -158,7 +158,7 @@ impl Dispatcher {
 
 fn log(Report { is_warning, board, card, message }: &Report) {
     let board = board.as_ref().map(|board| board.as_str());
-    let (card, title) = card.as_ref().map(|(id, title)| (id.as_str(), title.as_str())).unzip();
+    let (card, title) = card.as_ref().map(|card| (card.name.as_str(), card.title.as_str())).unzip();
     if *is_warning {
         tracing::warn!(board, card, title, "{message}");
     } else {

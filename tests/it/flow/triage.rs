@@ -38,6 +38,10 @@ fn a_plan_becomes_cards_that_run_in_order_before_the_parent_goes_on_each_made_on
         "the parent gets its children's results"
     );
     assert_eq!(project.read("kanban.md").matches("- [ ] ").count(), 3);
+    assert_eq!(
+        project.results_of("Feature")[0].trim_end(),
+        "1. **Code** (Work)\n\n   Do it.\n2. **Docs** (Work, after 1)"
+    );
     assert!(["Feature", "Code", "Docs"].iter().all(|title| project.column_of(title).unwrap() == "Done"));
 }
 

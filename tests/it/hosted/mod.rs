@@ -13,6 +13,7 @@ mod results;
 mod setup;
 pub mod site;
 mod together;
+mod typing;
 
 use kanbridge_fakes::kit::*;
 use kanbridge_fakes::{jira, linear, notion, trello};
@@ -54,6 +55,9 @@ macro_rules! hosted_board {
                 on_the_card::the_mark_shows_during_a_run_unless_it_is_off,
                 on_the_card::a_long_draft_reaches_the_card_and_the_next_agent_whole,
                 on_the_card::a_failed_run_leaves_its_reason_and_no_mark,
+                on_the_card::the_log_names_a_card_by_its_key,
+                typing::a_card_runs_once_its_text_has_stopped_changing,
+                typing::a_new_card_waits_for_its_text_and_a_dragged_one_does_not,
                 people::comment_and_drag_back_is_rework,
                 results::every_upload_reaches_the_prompt_or_is_named_on_the_card,
                 results::a_result_whose_file_is_gone_is_restored_or_holds_the_card,
@@ -73,7 +77,7 @@ macro_rules! hosted_board {
     };
 }
 
-hosted_board!(on_notion, notion::Fake::start());
+hosted_board!(on_notion, notion::Fake::start(), typing::a_blank_card_waits_until_it_is_typed_and_takes_no_room);
 hosted_board!(on_trello, trello::Fake::start(), setup::check_fix_registers_the_webhook);
 hosted_board!(on_jira, jira::Fake::start());
 hosted_board!(on_linear, linear::Fake::start());

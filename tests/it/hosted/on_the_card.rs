@@ -45,3 +45,15 @@ pub async fn a_failed_run_leaves_its_reason_and_no_mark(mut site: Site) {
     site.ends_with_runs(1);
     assert_eq!(site.look(&card).count("The prompt makes no sense"), 1);
 }
+
+pub async fn the_log_names_a_card_by_its_key(mut site: Site) {
+    let card = site.enter_at("Review", "Editor", "Tides");
+    site.start().await;
+    site.reaches_done(&card, &["Editor"]).await;
+    let status = site.project.json(&["status"]);
+    // A Notion database without an ID property has no keys.
+    let name = status["cards"][0]["key"].as_str().unwrap_or(&card);
+    let log = site.daemon.take().unwrap().stop();
+    let line = log.lines().find(|line| line.contains("Editor started")).unwrap();
+    assert!(line.contains(name) && (name == card || !line.contains(&card)), "{line}");
+}

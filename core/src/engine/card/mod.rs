@@ -28,6 +28,7 @@ pub use trail::Step;
 pub use transition::{Transition, TransitionState};
 pub use writes::{NewChild, PendingWrite, Purpose, WriteKind};
 
+use super::protocol::ReportedCard;
 use super::team::Streams;
 use crate::model::ids::CardKey;
 
@@ -40,6 +41,23 @@ pub struct TrackedCard {
     pub alert_delivery: AlertDelivery,
     pub abandonments: Abandonments,
     pub streams: Streams,
+    pub typing: Typing,
+}
+
+/// Whether a person has finished writing the card, as far as the looks before its first run have shown.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub enum Typing {
+    /// Nothing has shown otherwise.
+    #[default]
+    Done,
+    Blank {
+        since: Timestamp,
+    },
+    /// It is finished if the next look finds the same digest of its text.
+    Unsure {
+        text: String,
+        since: Timestamp,
+    },
 }
 
 impl TrackedCard {
@@ -52,7 +70,17 @@ impl TrackedCard {
             alert_delivery: AlertDelivery::default(),
             abandonments: Abandonments::default(),
             streams: Streams::default(),
+            typing: Typing::default(),
         }
+    }
+
+    /// What people call the card: its key, or else its id.
+    pub fn name(&self) -> &str {
+        self.record.summary.key.as_deref().unwrap_or(self.key.id.as_str())
+    }
+
+    pub fn in_report(&self) -> ReportedCard {
+        ReportedCard { id: self.key.id.clone(), name: self.name().to_owned(), title: self.record.summary.title.clone() }
     }
 
     /// True while a read is due or a call is under way.

@@ -23,6 +23,8 @@ pub struct Reads {
     is_last_new: bool,
     /// The last read did not find the card, and other cards have had time to show that an old copy was saved.
     awaited_witness: bool,
+    /// The card is gone, and the board has been asked to take off its working mark.
+    unmarked_while_gone: bool,
 }
 
 impl Reads {
@@ -53,6 +55,7 @@ impl Reads {
         self.last = Some((Box::new(card), now));
         self.is_last_new = true;
         self.awaited_witness = false;
+        self.unmarked_while_gone = false;
     }
 
     pub fn forget_card(&mut self) {
@@ -89,6 +92,14 @@ impl Reads {
 
     pub fn forget_sighting(&mut self) {
         self.sighting = None;
+    }
+
+    pub fn was_unmarked_while_gone(&self) -> bool {
+        self.unmarked_while_gone
+    }
+
+    pub fn note_unmarked_while_gone(&mut self) {
+        self.unmarked_while_gone = true;
     }
 
     pub fn has_awaited_witness(&self) -> bool {

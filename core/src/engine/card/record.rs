@@ -41,7 +41,7 @@ pub struct CardRecord {
     /// No attempt starts until these have ended.
     #[serde(rename = "stopping")]
     pub cancelled: Vec<CancelledAttempt>,
-    /// The token of the request that added the card, if that had an idempotency key.
+    /// The token of the request that added the card, if that had an idempotency key or the card must not wait for typing.
     pub created_by: Option<Token>,
     /// For a card that we added, on a board where an old copy can remove it.
     pub added: Option<Box<AddedCard>>,

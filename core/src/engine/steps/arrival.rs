@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Context, alerts, ending, lost_state, old_copies, stopping};
-use crate::engine::card::{Movement, TrackedCard, Transition, TransitionState};
+use crate::engine::card::{Movement, TrackedCard, Transition, TransitionState, Typing};
 use crate::engine::storage::{PastTransition, StoreChange};
 use crate::engine::team::Streams;
 use crate::engine::timers::CardTimer;
@@ -171,6 +171,7 @@ pub fn begin(card: &mut TrackedCard, cx: &mut Context<'_>, route: &Route, state:
     }
     card.reads.forget_sighting();
     card.streams = Streams::default();
+    card.typing = Typing::default();
     set_first_run(card, cx);
 }
 

@@ -8,7 +8,7 @@ use crate::engine::card::{CancelledAttempt, Conversation, Purpose, TrackedCard, 
 use crate::engine::protocol::{Action, RunEvent};
 use crate::engine::scheduler::Rejection;
 use crate::engine::storage::{BlobId, Part};
-use crate::model::attempt::{ConversationEvent, Failure, FailureClass, Interruption, Usage};
+use crate::model::attempt::{Answer, ConversationEvent, Failure, FailureClass, Interruption, Usage};
 use crate::model::ids::{ExecutorName, RunKey};
 use crate::model::reasons::{AlertKind, Hold, Note, Notice, Risk, RunFailure};
 use crate::model::spending::Rate;
@@ -144,7 +144,9 @@ fn ended(card: &mut TrackedCard, cx: &mut Context<'_>, key: &RunKey, mut outcome
         (Outcome::Result(answer, findings), _) => {
             ending::answered(card, cx, key, answer, findings, Vec::new());
         }
-        (Outcome::Plan(answer, findings, cards), _) => ending::answered(card, cx, key, answer, findings, cards),
+        (Outcome::Plan(answer, findings, plan), _) => {
+            ending::answered(card, cx, key, Answer { text: plan.text, ..answer }, findings, plan.cards);
+        }
         (Outcome::Question(answer, question), _) => ending::asked(card, cx, key, answer, question),
         (Outcome::Failure(failure), None) => failed(card, cx, key, &slot.executor, failure),
         (Outcome::Failure(_), Some(budget)) => {

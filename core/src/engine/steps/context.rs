@@ -54,7 +54,7 @@ impl Context<'_> {
     }
 
     pub fn report(&mut self, card: &TrackedCard, notice: Notice<'_>) {
-        self.out.report(Some(&self.key.board), Some((self.key.id.clone(), card.record.summary.title.clone())), notice);
+        self.out.report(Some(&self.key.board), Some(card.in_report()), notice);
     }
 
     pub fn call(&mut self, card: &mut TrackedCard, call: Call) {

@@ -1,6 +1,6 @@
 //! A card in a poll's answer. A listing decides nothing, but it can show that a read would change nothing.
 
-use super::{Context, alerts, arrival, hint_durably};
+use super::{Context, alerts, arrival, hint_durably, typing};
 use crate::engine::card::{TrackedCard, TransitionState};
 use crate::engine::timers::CardTimer;
 use crate::model::board::{Hint, Listed};
@@ -10,6 +10,7 @@ use crate::model::time::after;
 
 pub fn handle(card: &mut TrackedCard, cx: &mut Context<'_>, hint: Hint, store_hint: bool) {
     if let Some(listed) = &hint.listed {
+        typing::note_listing(card, cx, listed);
         let matters_off_route = matters_off_route(card, cx, &listed.place, hint.changed);
         if !matters_to_route(card, cx, &listed.place, hint.changed) && !matters_off_route {
             return;

@@ -21,6 +21,7 @@ mod results;
 pub mod starting;
 mod stopping;
 mod teams;
+mod typing;
 mod writing;
 
 pub use context::{Context, FollowUp};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::queueing::{admitted_run, is_running};
-use super::{Context, alerts, late_feedback, stopping, teams, writing};
+use super::{Context, alerts, late_feedback, stopping, teams, typing, writing};
 use crate::engine::calls::{Call, ReplyTo, Returned, RunTarget};
-use crate::engine::card::{TrackedCard, Transition};
+use crate::engine::card::{TrackedCard, Transition, Typing};
 use crate::engine::timers::CardTimer;
 use crate::engine::view::flow_wait;
 use crate::model::card::Blocker;
@@ -142,8 +142,12 @@ fn prepare_run(card: &mut TrackedCard, cx: &mut Context<'_>, run: RunKey, execut
 
 /// What the working mark should show, if it does not show that yet.
 fn mark_to_show(card: &TrackedCard, cx: &Context<'_>) -> Option<bool> {
-    if !cx.board.settings.capabilities.marks || card.record.location.is_gone() {
+    if !cx.board.settings.capabilities.marks {
         return None;
+    }
+    // A card that has left the board can still be seen elsewhere, as when it no longer meets a filter.
+    if card.record.location.is_gone() {
+        return if card.record.marked && !card.reads.was_unmarked_while_gone() { Some(false) } else { None };
     }
     // The mark stays on between a team's turns.
     let team_is_at_work = card.record.active().is_some_and(|it| it.exchange().is_some() && it.has_started());
@@ -153,6 +157,7 @@ fn mark_to_show(card: &TrackedCard, cx: &Context<'_>) -> Option<bool> {
 
 fn has_work(card: &TrackedCard, cx: &Context<'_>) -> bool {
     card.reads.is_hinted()
+        || (typing::is_waiting(card, cx) && matches!(card.typing, Typing::Unsure { .. }))
         || writing::has_writes(card, cx)
         || late_feedback::is_check_due(card, cx)
         || mark_to_show(card, cx).is_some()

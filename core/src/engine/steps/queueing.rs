@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Context, FollowUp, ending, starting, teams, writing};
+use super::{Context, FollowUp, ending, starting, teams, typing, writing};
 use crate::engine::card::{Purpose, Run, TrackedCard, Transition, TransitionState, WriteKind};
 use crate::engine::scheduler::{Claim, Progress, ProgressChange, Rank, Ticket};
 use crate::engine::timers::CardTimer;
@@ -43,8 +43,7 @@ pub fn follow_blockers(card: &TrackedCard, cx: &mut Context<'_>) {
         }
     }
     if cycle_has_changed && let Some(titles) = cx.board.blockers.cycle(id) {
-        let about = (id.clone(), card.record.summary.title.clone());
-        cx.out.report(Some(&card.key.board), Some(about), Notice::Held(Situation::Cycle(titles)));
+        cx.out.report(Some(&card.key.board), Some(card.in_report()), Notice::Held(Situation::Cycle(titles)));
     }
 }
 
@@ -104,6 +103,9 @@ fn claims(card: &TrackedCard, cx: &Context<'_>) -> Vec<(Claim, bool)> {
     let record = &card.record;
     let Some(transition) = record.current() else { return Vec::new() };
     if record.location.is_gone() || record.outbox.hold().is_some() || cx.board.blockers.is_waiting(&card.key.id) {
+        return Vec::new();
+    }
+    if typing::is_waiting(card, cx) {
         return Vec::new();
     }
     let here = &transition.route_key().column;
@@ -188,6 +190,7 @@ fn is_ready_to_run(card: &TrackedCard, cx: &Context<'_>) -> bool {
         && record.outbox.is_empty()
         && record.outbox.hold().is_none()
         && !card.calls.is_stuck()
+        && !typing::is_waiting(card, cx)
         && !cx.is_timer_running(CardTimer::CallBackoff)
         && !cx.board.keeps_waiting(&card.key.id)
 }

@@ -83,6 +83,8 @@ pub fn handle(card: &mut TrackedCard, cx: &mut Context<'_>, returned: Returned) 
             retry_later(card, cx, error);
         }
 
+        // A board cannot change a card in its trash, so the mark counts as showing in case the card comes back.
+        Returned::Mark { .. } if card.record.location.is_gone() => card.reads.note_unmarked_while_gone(),
         Returned::Mark { working, result: Ok(()) } => {
             card.calls.clear_failures();
             card.record.marked = working;

@@ -1,6 +1,6 @@
 //! Starts an attempt: its request is made and stored, and it is counted.
 
-use super::{Context, ending, lost_state, queueing, results, teams};
+use super::{Context, ending, lost_state, queueing, results, teams, typing};
 use crate::answer::Rules;
 use crate::engine::calls::RunInputs;
 use crate::engine::card::{CardRecord, Purpose, Run, TrackedCard, Transition, WriteKind};
@@ -23,6 +23,9 @@ pub fn start(card: &mut TrackedCard, cx: &mut Context<'_>, key: &RunKey, inputs:
     if card.record.current().is_some_and(|transition| transition.is_superseded_by(route)) {
         // The routes have changed since the card was read.
         card.reads.hint();
+        return cx.scheduler.admission.release_unstarted(key);
+    }
+    if typing::must_wait(card, cx, &inputs.card) {
         return cx.scheduler.admission.release_unstarted(key);
     }
     if let Some(limit) = reached_limit(card, cx, key) {

@@ -180,10 +180,10 @@ impl<'a> View<'a> {
         }
         for card in self.state.cards.iter() {
             if let Some(hold @ (Hold::Unconfigured(_) | Hold::Risk(_))) = card.record.hold() {
-                unfinished.push(Unfinished::HeldCard(&card.key.id, hold));
+                unfinished.push(Unfinished::HeldCard(card.name(), hold));
             }
             if card.calls.is_stuck() {
-                unfinished.extend(card.calls.last_error().map(|error| Unfinished::StuckCard(&card.key.id, error)));
+                unfinished.extend(card.calls.last_error().map(|error| Unfinished::StuckCard(card.name(), error)));
             }
         }
         for (executor, pause) in &self.state.scheduler.controls.executors {

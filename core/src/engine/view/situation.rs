@@ -1,7 +1,7 @@
 //! Works out what a card is doing or waiting for.
 
 use crate::engine::board::TrackedBoard;
-use crate::engine::card::{TrackedCard, Transition};
+use crate::engine::card::{TrackedCard, Transition, Typing};
 use crate::engine::scheduler::{Claim, Progress};
 use crate::engine::state::State;
 use crate::engine::timers::{CardTimer, Timer};
@@ -95,6 +95,11 @@ fn queue_wait<'a>(state: &'a State, card: &'a TrackedCard, transition: &'a Trans
     }
     if !card.record.cancelled.is_empty() {
         return Situation::AwaitsCancelledRun;
+    }
+    match card.typing {
+        Typing::Blank { .. } => return Situation::Blank,
+        Typing::Unsure { .. } => return Situation::BeingTyped,
+        Typing::Done => {}
     }
     for run in card.record.active().map_or(&[][..], Transition::runs) {
         if let Some(at) = run.retry_at() {

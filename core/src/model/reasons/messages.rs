@@ -52,6 +52,8 @@ pub enum Situation<'a> {
         column: &'a str,
         limit: u32,
     },
+    Blank,
+    BeingTyped,
     Writing,
     AwaitsCancelledRun,
     AwaitsRetry {
@@ -89,7 +91,7 @@ impl Situation<'_> {
             Self::Running { .. } => CardState::Running,
             Self::Writing => CardState::Writing,
             Self::ColumnBusy { .. } | Self::ExecutorBusy(_) | Self::AllBusy(_) | Self::Queued => CardState::Queued,
-            Self::AwaitsApproval { .. } | Self::Held(_) | Self::Cycle(_) => CardState::Held,
+            Self::AwaitsApproval { .. } | Self::Held(_) | Self::Cycle(_) | Self::Blank => CardState::Held,
             Self::Failed { .. } => CardState::Failed,
             Self::Cancelled(_) => CardState::Cancelled,
             Self::Skipped => CardState::Skipped,
@@ -100,6 +102,7 @@ impl Situation<'_> {
             | Self::Blocked(_)
             | Self::AwaitsChildren(_)
             | Self::TargetFull { .. }
+            | Self::BeingTyped
             | Self::AwaitsCancelledRun
             | Self::AwaitsRetry { .. }
             | Self::CoolingDown { .. }
@@ -247,7 +250,7 @@ impl Notice<'_> {
 pub enum Unfinished<'a> {
     Board(&'a BoardName, &'a Error),
     Route(&'a Problem),
-    HeldCard(&'a CardId, &'a Hold),
-    StuckCard(&'a CardId, &'a Error),
+    HeldCard(&'a str, &'a Hold),
+    StuckCard(&'a str, &'a Error),
     Executor(&'a ExecutorName, &'a str),
 }

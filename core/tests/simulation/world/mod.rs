@@ -464,7 +464,7 @@ fn describe(action: &Action) -> String {
         }
         Action::Start { card, attempt, .. } => format!("{}/{}: start {attempt:?}", card.board, card.id),
         Action::Report(report) => {
-            format!("log {:?}: {}", report.card.as_ref().map(|(id, _)| id.as_str()), report.message)
+            format!("log {:?}: {}", report.card.as_ref().map(|card| card.id.as_str()), report.message)
         }
         action => format!("{action:?}"),
     }

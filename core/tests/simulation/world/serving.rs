@@ -237,7 +237,8 @@ pub fn answer(world: &mut World, index: usize, say: Say) {
         Outcome::Result(answer, _) | Outcome::Plan(answer, ..) => Fact::Answered {
             card: running.card.clone(),
             run: run.clone(),
-            text: answer.text.clone(),
+            // A planner's result is its plan as a list.
+            text: if let Outcome::Plan(_, _, plan) = &outcome { plan.text.clone() } else { answer.text.clone() },
             said: say,
             words: world.boards[&running.card.board].cards[&running.card.id].words.clone(),
             is_wanted: running.halt != Some(Halt::Cancel),
