@@ -14,7 +14,13 @@ pub struct Cache<K: Hash + Eq, V>(Mutex<LruCache<K, V>>);
 
 impl<K: Hash + Eq, V> Default for Cache<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::sparse(CAPACITY)))
+        Self::of(CAPACITY)
+    }
+}
+
+impl<K: Hash + Eq, V> Cache<K, V> {
+    pub fn of(capacity: NonZeroUsize) -> Self {
+        Self(Mutex::new(LruCache::sparse(capacity)))
     }
 }
 

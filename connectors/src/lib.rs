@@ -14,6 +14,7 @@ pub mod live;
 mod results;
 mod secret;
 
+pub mod github;
 pub mod jira;
 pub mod linear;
 pub mod markdown;

@@ -1,11 +1,16 @@
 //! Secrets are named in the config and held in the environment.
 
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::blocking::blocking;
+
+/// A CLI can wait for ever on a locked keyring.
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The value of a `*_env` key: the name of a variable that holds a secret, or, with `_FILE`, the path to one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -48,6 +53,11 @@ impl From<SecretError> for crate::Error {
 /// Where a board gets the secrets that its settings name. Tests supply their own, since the environment is shared.
 pub trait Secrets: Send + Sync {
     fn get(&self, name: &SecretEnv) -> Result<SecretString, SecretError>;
+
+    /// The secret that a vendor's own CLI prints, if that is installed and logged in. It blocks.
+    fn printed_by(&self, _program: &str, _arguments: &[&str]) -> Option<SecretString> {
+        None
+    }
 }
 
 /// [`Secrets::get`] for async code, since the secret may be in a file.
@@ -63,5 +73,36 @@ pub struct Environment;
 impl Secrets for Environment {
     fn get(&self, name: &SecretEnv) -> Result<SecretString, SecretError> {
         name.load()
+    }
+
+    fn printed_by(&self, program: &str, arguments: &[&str]) -> Option<SecretString> {
+        let mut command = Command::new(program);
+        command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().ok()?;
+        let started = Instant::now();
+        while child.try_wait().ok()?.is_none() {
+            if started.elapsed() > PROGRAM_TIMEOUT {
+                child.kill().ok()?;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+        let printed = String::from_utf8(output.stdout).ok()?;
+        Some(printed.trim()).filter(|secret| !secret.is_empty()).map(SecretString::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn only_a_program_that_succeeds_gives_a_secret() {
+        assert_eq!(Environment.printed_by("sh", &["-c", "echo ' secret'"]).unwrap().expose_secret(), "secret");
+        assert!(Environment.printed_by("sh", &["-c", "echo 'not logged in'; exit 1"]).is_none());
+        assert!(Environment.printed_by("sh", &["-c", "echo"]).is_none());
+        assert!(Environment.printed_by("kanbridge-no-such-program", &[]).is_none());
     }
 }

@@ -5,6 +5,7 @@ mod conformance;
 
 mod deliveries;
 mod git;
+mod github;
 mod http;
 mod jira;
 mod linear;

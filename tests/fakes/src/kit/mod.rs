@@ -13,6 +13,7 @@
 mod board;
 mod control;
 pub mod forge;
+pub mod graphql;
 mod message;
 pub mod openapi;
 mod server;

@@ -1,0 +1,3 @@
+//! GitHub: the shared suites, and the traps of its API.
+
+mod forge;
