@@ -75,7 +75,7 @@ impl Git {
         command.env("GIT_DIR", self.path()).env("GIT_CONFIG_NOSYSTEM", "1");
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("git");
-        child.stdin.take()?.write_all(input.as_bytes()).ok()?;
+        child.stdin.take().expect("a pipe").write_all(input.as_bytes()).expect("git reads its input");
         let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
         String::from_utf8(output.stdout).ok()
     }
