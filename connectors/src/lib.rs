@@ -15,6 +15,7 @@ mod results;
 mod secret;
 
 pub mod github;
+pub mod gitea;
 pub mod jira;
 pub mod linear;
 pub mod markdown;

@@ -2,10 +2,13 @@
 
 #[macro_use]
 mod conformance;
+#[macro_use]
+mod forges;
 
 mod deliveries;
 mod git;
 mod github;
+mod gitea;
 mod http;
 mod jira;
 mod linear;

@@ -2,6 +2,7 @@
 
 pub mod fuzz;
 pub mod github;
+pub mod gitea;
 pub mod hermes;
 pub mod jira;
 pub mod kit;

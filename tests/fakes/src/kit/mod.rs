@@ -25,11 +25,11 @@ pub use board::*;
 pub use control::*;
 pub use message::*;
 pub use server::*;
-pub(crate) use webhooks::sign;
 pub use webhooks::{Deliveries, Delivery, sign_with_address};
+pub(crate) use webhooks::{loopback_client, sign};
 
 /// Long enough for a machine under heavy load. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `condition` holds, and fails the test with `what` if it never does.
 pub async fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
@@ -37,6 +37,15 @@ pub async fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// [`eventually`] for synchronous code.
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -81,13 +81,16 @@ pub(super) async fn answers_head(url: &str) -> bool {
 /// Any other address counts as unreachable: no test calls out.
 fn loopback(method: Method, url: &str) -> Option<reqwest::RequestBuilder> {
     let url = url::Url::parse(url).ok().filter(|url| url.scheme() == "http" && url.host_str() == Some("127.0.0.1"))?;
+    Some(loopback_client().request(method, url))
+}
+
+pub(crate) fn loopback_client() -> reqwest::Client {
     // Fails only when a provider is installed already.
     #[expect(deprecated, reason = "the client needs a provider, though it never uses TLS")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
     // Without roots of its own, each client would first read the system's.
-    let client = builder.tls_certs_only([]).timeout(PATIENCE).build().expect("an HTTP client");
-    Some(client.request(method, url))
+    builder.tls_certs_only([]).timeout(PATIENCE).build().expect("an HTTP client")
 }
 
 #[derive(Clone)]

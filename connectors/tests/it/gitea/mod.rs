@@ -1,0 +1,3 @@
+//! Gitea, against a real server.
+
+mod forge;
