@@ -17,7 +17,12 @@ pub(crate) struct Kind {
 
 /// The usual secret variables of every kind of board. No agent gets them, whether or not the config names them.
 pub fn usual_secret_variables() -> impl Iterator<Item = &'static str> {
-    KINDS.iter().flat_map(|kind| kind.secret_variables).copied().chain(crate::github::TOKEN_VARIABLES).chain([crate::gitea::TOKEN_ENV])
+    KINDS
+        .iter()
+        .flat_map(|kind| kind.secret_variables)
+        .copied()
+        .chain(crate::github::TOKEN_VARIABLES)
+        .chain([crate::gitea::TOKEN_ENV])
 }
 
 /// The vendors whose addresses [`discover`] recognises, as in "Notion, Trello or Jira".

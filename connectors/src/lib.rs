@@ -14,8 +14,8 @@ pub mod live;
 mod results;
 mod secret;
 
-pub mod github;
 pub mod gitea;
+pub mod github;
 pub mod jira;
 pub mod linear;
 pub mod markdown;

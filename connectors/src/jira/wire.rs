@@ -78,7 +78,7 @@ impl Account {
 
     pub fn user(&self) -> User {
         let handles = std::iter::once(&self.account_id).chain(&self.email_address);
-        User { name: self.display_name.clone(), handles: handles.filter(|it| !it.is_empty()).cloned().collect() }
+        User::new(&self.display_name, handles.filter(|it| !it.is_empty()).cloned().collect())
     }
 }
 

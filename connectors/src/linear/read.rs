@@ -175,7 +175,7 @@ impl Linear {
                     .is_some_and(|(_, stamp)| entity_id(Entity::Comment, card, &stamp.token) == comment.id),
             };
             let is_from_bot = comment.is_from_bot();
-            let outsider = comment.external_user.map(|outsider| User { name: outsider.name, handles: Vec::new() });
+            let outsider = comment.external_user.map(|outsider| User::new(outsider.name, Vec::new()));
             let author = outsider.or(actor(comment.user, comment.bot_actor));
             PostedComment {
                 origin: Origin::us_if(ours),
@@ -248,8 +248,8 @@ fn mover(last_move: Option<Entry>, span: &Span, created_at: Timestamp, creator: 
 
 /// A user chooses their own names, so only id and email are handles.
 fn actor(user: Option<wire::User>, bot: Option<Bot>) -> Option<User> {
-    let user = user.map(|user| User { name: user.name, handles: vec![user.id, user.email] });
-    user.or(bot.map(|bot| User { name: bot.name.unwrap_or_default(), handles: Vec::from_iter(bot.id) }))
+    let user = user.map(|user| User::new(user.name, vec![user.id, user.email]));
+    user.or(bot.map(|bot| User::new(bot.name.unwrap_or_default(), Vec::from_iter(bot.id))))
 }
 
 /// The text and target of each link and image.

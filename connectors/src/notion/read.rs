@@ -160,7 +160,7 @@ impl Notion {
     async fn user(&self, id: &Id) -> Result<User> {
         let user = self.client.user(id).await?;
         let handles = std::iter::once(id.as_str()).chain(user.email()).map(str::to_owned).collect();
-        Ok(User { name: user.name().to_owned(), handles })
+        Ok(User::new(user.name(), handles))
     }
 
     /// The open comments, oldest first.

@@ -68,7 +68,7 @@ impl Action {
 pub(super) fn user(id: &str, member: Option<&Member>) -> User {
     let username = member.and_then(|member| member.username.clone());
     let name = member.and_then(|member| member.full_name.clone()).or(username.clone());
-    User { name: name.unwrap_or_else(|| id.to_owned()), handles: username.into_iter().chain([id.to_owned()]).collect() }
+    User::new(name.as_deref().unwrap_or(id), username.into_iter().chain([id.to_owned()]).collect())
 }
 
 /// These rely on `actions` being oldest first.

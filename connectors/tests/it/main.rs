@@ -7,8 +7,8 @@ mod forges;
 
 mod deliveries;
 mod git;
-mod github;
 mod gitea;
+mod github;
 mod http;
 mod jira;
 mod linear;

@@ -42,6 +42,16 @@ impl Display for Hold {
                 "it was moved by {}, who is not in `allow_users`. `kanbridge retry` runs it all the same",
                 user.as_deref().unwrap_or("someone whom the board does not name")
             ),
+            Self::MovedByOutsider(user) => write!(
+                f,
+                "it was put here by {user}, who cannot write to the public repository. Move it yourself, or run it \
+                 with `kanbridge retry`"
+            ),
+            Self::OutsidersBriefChanged(user) => write!(
+                f,
+                "its title or body has changed since it was moved to an agent, and its author {user} cannot write to \
+                 the public repository. Read it, then move it here again or run it with `kanbridge retry`"
+            ),
             Self::LimitReached(limit) => {
                 write!(f, "`{}` is used up. `kanbridge retry` releases the card", String::from(*limit))
             }

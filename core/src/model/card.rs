@@ -114,6 +114,16 @@ pub struct User {
     pub name: String,
     /// What `allow_users` may list for this user: id, user name, email. Never a name that anyone can give themselves.
     pub handles: Vec<String>,
+    /// The board is open to the public, and this user has no right to write to it. Unless `allow_users` lists them,
+    /// they start no agent and instruct none. On such a board an unknown user is an outsider too, and never `None`.
+    pub is_outsider: bool,
+}
+
+impl User {
+    /// Someone who is no outsider.
+    pub fn new(name: impl Into<String>, handles: Vec<String>) -> Self {
+        Self { name: name.into(), handles, is_outsider: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
@@ -237,6 +247,8 @@ pub struct Card {
     pub added_here: Option<Timestamp>,
     /// Who last changed the column or the assignees, as far as the board can tell.
     pub moved_by: Option<User>,
+    /// Who made the card, on a board that can have outsiders. There a read gives the same title and body as `fill`.
+    pub author: Option<User>,
     /// Ticked, and so not to be run.
     pub closed: bool,
     /// The card lost its id in its last save and was given it back. True until the next write or save.
@@ -281,6 +293,7 @@ impl Card {
             arrival: None,
             added_here: None,
             moved_by: None,
+            author: None,
             closed: false,
             restored: false,
             removed_with: Arc::default(),

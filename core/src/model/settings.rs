@@ -215,7 +215,7 @@ pub struct BoardRules {
     pub announces_reviews: bool,
     pub wip_limits: Vec<(Located<String>, u32)>,
     pub existing: Option<Existing>,
-    /// An empty list allows everyone.
+    /// An empty list allows everyone but outsiders.
     pub allow_users: Vec<String>,
     // The defaults for these three come from the kind of board.
     pub poll: Option<Duration>,
@@ -236,7 +236,10 @@ impl BoardRules {
 
 pub fn is_allowed(user: Option<&User>, allow_users: &[String]) -> bool {
     let is_listed = |handle: &String| allow_users.iter().any(|allowed| allowed.eq_ignore_ascii_case(handle));
-    allow_users.is_empty() || user.is_some_and(|user| user.handles.iter().any(is_listed))
+    match allow_users {
+        [] => user.is_none_or(|user| !user.is_outsider),
+        _ => user.is_some_and(|user| user.handles.iter().any(is_listed)),
+    }
 }
 
 /// What happens to the cards that are already waiting when a route is first seen.

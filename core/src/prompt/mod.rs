@@ -71,7 +71,7 @@ pub struct Material<'a> {
     pub conversation: Option<&'a Given>,
     /// True if the run is only for what people wrote during the last one.
     pub is_extra_turn: bool,
-    /// Only their comments reach the agent. Empty allows everyone.
+    /// Only their comments reach the agent. Empty allows everyone but outsiders.
     pub allow_users: &'a [String],
     pub briefing: Option<Briefing>,
     /// Paragraphs of our own, which come last.

@@ -106,7 +106,7 @@ fn a_team_input_has_tags_that_neither_it_nor_the_card_holds() {
 fn only_allowed_users_comments_reach_the_agent() {
     let mut thread = Thread::new("t");
     for (handle, text) in [("Dana", "wanted"), ("mallory", "unwanted")] {
-        thread.comment(text).author = Some(User { name: "Dana".into(), handles: vec![handle.into()] });
+        thread.comment(text).author = Some(User::new("Dana", vec![handle.into()]));
     }
     thread.template = Some("{% for c in comments %}{{ c.text }};{% endfor %}");
     assert_eq!(thread.prompt("Writer"), "wanted;unwanted;");

@@ -1,8 +1,8 @@
 //! Strict stand-ins, on loopback, for the services that kanbridge talks to.
 
 pub mod fuzz;
-pub mod github;
 pub mod gitea;
+pub mod github;
 pub mod hermes;
 pub mod jira;
 pub mod kit;

@@ -60,6 +60,9 @@ pub struct CardRecord {
     /// Set once the id has passed to a new card, which must not get the earlier card's workspace and branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace_suffix: Option<String>,
+    /// For a card that an outsider wrote, a digest of the title and body that agents may be given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_brief: Option<String>,
     #[serde(skip_serializing_if = "History::is_empty")]
     pub prompts: History,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Context, alerts, ending, lost_state, old_copies, stopping};
+use super::{Context, alerts, ending, lost_state, old_copies, outsiders, stopping};
 use crate::engine::card::{Movement, TrackedCard, Transition, TransitionState, Typing};
 use crate::engine::storage::{PastTransition, StoreChange};
 use crate::engine::team::Streams;
@@ -57,6 +57,7 @@ fn vanish(card: &mut TrackedCard, cx: &mut Context<'_>) {
 fn follow(card: &mut TrackedCard, cx: &mut Context<'_>, read: &Card) {
     let before = card.record.location.place().cloned();
     let movement = card.record.location.observe(read, cx.now);
+    outsiders::follow(card, cx, read, movement != Movement::None);
     if movement == Movement::ArrivedAgain {
         card.reads.forget_sighting();
     }
@@ -139,9 +140,15 @@ fn arrive(card: &mut TrackedCard, cx: &mut Context<'_>, read: &Card) {
     }
     card.record.trail.reset_restorations();
     begin(card, cx, &route, TransitionState::Active);
-    if !card.record.location.is_allowed() && !is_allowed(read.moved_by.as_ref(), &cx.board.settings.rules.allow_users) {
-        let mover = read.moved_by.as_ref().map(|user| format!("{} ({})", user.name, user.handles.join(", ")));
-        ending::hold(card, cx, Hold::NotAllowed(mover));
+    let allow_users = &cx.board.settings.rules.allow_users;
+    if !card.record.location.is_allowed() && !is_allowed(read.moved_by.as_ref(), allow_users) {
+        let hold = match &read.moved_by {
+            Some(user) if allow_users.is_empty() => Hold::MovedByOutsider(user.name.clone()),
+            mover => {
+                Hold::NotAllowed(mover.as_ref().map(|user| format!("{} ({})", user.name, user.handles.join(", "))))
+            }
+        };
+        ending::hold(card, cx, hold);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a person can tell one card to do.
 
-use super::{Context, arrival, hint_durably, old_copies, queueing, stopping};
+use super::{Context, arrival, hint_durably, old_copies, outsiders, queueing, stopping};
 use crate::engine::card::{Purpose, TrackedCard, TransitionState, WriteKind};
 use crate::engine::protocol::{Action, RequestedWrite};
 use crate::engine::timers::CardTimer;
@@ -29,6 +29,7 @@ pub fn retry(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effect, Obs
     }
     let effect = run_again(card, cx)?;
     card.record.spending.reset();
+    outsiders::accept(card);
     Ok(effect)
 }
 
@@ -94,6 +95,7 @@ pub fn approve(card: &mut TrackedCard, cx: &mut Context<'_>, allow: bool) -> Res
 pub fn request_write(card: &mut TrackedCard, cx: &mut Context<'_>, token: Token, write: RequestedWrite) {
     let kind = match write {
         RequestedWrite::Move { column, assignee } => {
+            outsiders::accept(card);
             WriteKind::Move(Target { column, unassign: None, assign: assignee })
         }
         RequestedWrite::Comment(text) => WriteKind::Comment(text),

@@ -1,6 +1,6 @@
 //! How a transition ends or is held, and what that puts on the card.
 
-use super::{Context, alerts, results, stopping, teams};
+use super::{Context, alerts, outsiders, results, stopping, teams};
 use crate::answer::plan::PlannedCard;
 use crate::answer::{Findings, fields};
 use crate::engine::card::{
@@ -225,11 +225,12 @@ fn hold_note<'a>(transition: &'a Transition, hold: &'a Hold) -> Note<'a> {
     Note::Held(hold)
 }
 
-/// A digest of what can count as a reply. Nothing tells who edited a body, so under `allow_users` it is left out.
+/// A digest of what can count as a reply. Nothing tells who edited a body, so it is left out under `allow_users`,
+/// and where an outsider wrote it.
 pub fn people_digest(cx: &Context<'_>, filled: &Card) -> String {
     let allow_users = &cx.board.settings.rules.allow_users;
     let mut words = Vec::new();
-    if allow_users.is_empty() {
+    if allow_users.is_empty() && !outsiders::wrote(cx, filled) {
         words.extend(filled.body.split_whitespace());
     }
     for comment in filled.comments.iter().filter(|comment| is_allowed(comment.author.as_ref(), allow_users)) {

@@ -32,7 +32,8 @@ pub fn check(card: &mut TrackedCard, cx: &mut Context<'_>, text: &CardText) {
     let allow_users = &cx.board.settings.rules.allow_users;
     let late = card.record.prompts.late_feedback(&agents, text, allow_users);
     // No board tells who edited a brief, so that starts nothing where only some users may.
-    let calls_for_turn = !late.comments.is_empty() || (late.brief_was_edited && allow_users.is_empty());
+    let may_any_editor = allow_users.is_empty() && card.record.accepted_brief.is_none();
+    let calls_for_turn = !late.comments.is_empty() || (late.brief_was_edited && may_any_editor);
     if calls_for_turn && let Some(route) = route_for_extra_turn(card, cx) {
         begin_extra_turn(card, cx, &route);
     } else if !late.is_empty() {

@@ -15,6 +15,7 @@ pub mod listing;
 mod lost_state;
 pub mod next_call;
 pub mod old_copies;
+mod outsiders;
 pub mod queueing;
 pub mod replies;
 mod results;

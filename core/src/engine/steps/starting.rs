@@ -1,6 +1,6 @@
 //! Starts an attempt: its request is made and stored, and it is counted.
 
-use super::{Context, ending, lost_state, queueing, results, teams, typing};
+use super::{Context, ending, lost_state, outsiders, queueing, results, teams, typing};
 use crate::answer::Rules;
 use crate::engine::calls::RunInputs;
 use crate::engine::card::{CardRecord, Purpose, Run, TrackedCard, Transition, WriteKind};
@@ -38,6 +38,10 @@ pub fn start(card: &mut TrackedCard, cx: &mut Context<'_>, key: &RunKey, inputs:
     card.record.last_result_number = card.record.last_result_number.max(inputs.card.last_result_number);
     let Some((index, run)) = card.record.current().and_then(|transition| transition.run(key)) else { return };
     if run.sent_request().is_none() {
+        if !outsiders::is_accepted(card, cx, &inputs.card) {
+            let author = inputs.card.author.as_ref().map(|user| user.name.clone()).unwrap_or_default();
+            return ending::hold(card, cx, Hold::OutsidersBriefChanged(author));
+        }
         if let Some(missing) = results::first_missing(&inputs.card, &inputs.extras) {
             return ending::hold(card, cx, Hold::MissingResult(missing));
         }

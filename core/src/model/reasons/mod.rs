@@ -23,6 +23,10 @@ pub enum Hold {
     AlreadyHasResult,
     /// It was moved by this person, who is not in `allow_users`.
     NotAllowed(Option<String>),
+    /// It was moved by this person, who cannot write to its public repository.
+    MovedByOutsider(String),
+    /// This outsider wrote it, and its title or body has changed since it was moved to an agent.
+    OutsidersBriefChanged(String),
     #[serde(rename = "spent")]
     LimitReached(Limit),
     /// Its agent has no executor, because of this problem in the set-up.
@@ -61,7 +65,10 @@ impl Hold {
             Self::LimitReached(_) => Some(AlertKind::Budget),
             // These can fall on a whole board at once, which would flood it with notes.
             Self::Backlog(_) | Self::AlreadyHasResult | Self::NotAllowed(_) | Self::Unconfigured(_) => None,
+            // Outsiders could cause any number of these.
+            Self::MovedByOutsider(_) => None,
             Self::Refused(_)
+            | Self::OutsidersBriefChanged(_)
             | Self::UnsureMove
             | Self::TargetGone
             | Self::KeepsBeingUndone
@@ -73,7 +80,8 @@ impl Hold {
 
     /// Whether `retry --all` ends it. The others need a person to look at this very card.
     pub fn is_released_with_all(&self) -> bool {
-        !matches!(self, Self::Question(_) | Self::NotAllowed(_) | Self::MaybeOldCopy(_))
+        let is_of_outsider = matches!(self, Self::MovedByOutsider(_) | Self::OutsidersBriefChanged(_));
+        !is_of_outsider && !matches!(self, Self::Question(_) | Self::NotAllowed(_) | Self::MaybeOldCopy(_))
     }
 }
 

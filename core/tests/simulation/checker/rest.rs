@@ -135,6 +135,9 @@ impl Rest<'_> {
             Hold::KeepsBeingUndone | Hold::MaybeOldCopy(_) => {
                 (causes.had_old_copy, "an old copy is blamed only if one was saved")
             }
+            Hold::MovedByOutsider(_) | Hold::OutsidersBriefChanged(_) => {
+                (false, "no card is held for an outsider on a board that is not public")
+            }
             Hold::Risk(_) => (false, "no card is held for a risk that no executor reported"),
             Hold::Backlog(_) | Hold::AlreadyHasResult | Hold::MissingResult(_) => {
                 (false, "no card is held as if state were lost")

@@ -28,7 +28,7 @@ pub enum Who {
 impl Who {
     pub fn user(self) -> User {
         let name = format!("{self:?}");
-        User { handles: vec![name.to_lowercase()], name }
+        User::new(&name, vec![name.to_lowercase()])
     }
 }
 
