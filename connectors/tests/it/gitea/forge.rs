@@ -36,7 +36,7 @@ async fn an_idle_pull_request_costs_two_requests_and_our_replies_add_none() {
     let first = rig.read(number).await;
     control.clear_log();
     assert_eq!(rig.read(number).await.remarks, first.remarks);
-    assert_eq!(control.count(Kind::ALL), 5);
+    assert_eq!(control.count(Kind::ALL), 4);
 }
 
 #[tokio::test]
@@ -45,6 +45,7 @@ async fn a_part_that_cannot_be_read_or_a_hidden_repository_fails_the_read() {
     let rig = rig();
     let number = rig.propose().await;
     ask_for_changes(&rig.site, number);
+    rig.site.comment(Person::Writer, number, "And the docs");
     let control = rig.site.control();
     rig.read(number).await;
     for answered in 0..5 {
