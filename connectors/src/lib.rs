@@ -11,6 +11,7 @@ pub mod hosted;
 pub mod http;
 mod kinds;
 pub mod live;
+pub mod markup;
 mod results;
 mod secret;
 
@@ -23,6 +24,7 @@ pub mod notion;
 pub mod trello;
 
 pub use board::*;
+pub use hosted::pasted_url;
 pub use kanbridge_core::model::board::{Capabilities, Cursor, Hint, KnownCard, Listed, Poll, WithMove};
 pub use kanbridge_core::model::card::*;
 pub use kanbridge_core::model::error::*;

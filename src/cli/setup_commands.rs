@@ -95,7 +95,7 @@ pub struct InitArguments {
     #[arg(long, value_name = "NAME")]
     executor: Option<String>,
     /// Use this Notion, Trello, Jira or Linear board in place of a kanban.md
-    #[arg(long)]
+    #[arg(long, value_parser = kanbridge_connectors::pasted_url)]
     url: Option<Url>,
     /// Send the board's requests to this proxy or test server
     #[arg(long, value_name = "URL", requires = "url")]

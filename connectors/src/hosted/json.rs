@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde::de::IgnoredAny;
 
-pub(super) fn is_json(text: &str) -> bool {
+/// True for an answer that is nothing but a JSON object or array.
+pub fn is_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 

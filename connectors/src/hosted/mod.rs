@@ -5,12 +5,14 @@
 //! | Keep the columns, users and fields between requests | [`HasSchema`] and a [`SchemaCache`] |
 //! | Post a result, note, comment or file of any length, and find it again | Implement [`Posting`]; call [`send_post`] and [`find_post`] |
 //! | Make text safe to post | [`inert_markdown`], then [`Stamp::sign`]. On a rich-text board, [`Stamp::defuse`] on each piece of text and [`Stamp::line`] as a last paragraph |
+//! | Have a new card wait until it is typed | Set [`Card::added_here`](crate::Card::added_here) |
 //! | Fill a card | [`add_contents`], and a [`Rendering`](crate::Rendering) that repeats what posting does to a text |
 //! | Read what people have typed, before a move | [`comments_of_others`] |
 //! | Poll | [`write_cursor`], [`read_cursor`], and [`Acknowledged`] for what the engine has already read |
 //! | Verify a webhook delivery | [`hmac_sha256_hex`], [`hmac_sha1_base64`], [`same_secret`] |
 //! | Check the setup | [`missing_columns`], [`column_findings`], [`did_you_mean`] |
-//! | Read settings | [`OneOrMany`], [`OutputKey`], [`outputs`] |
+//! | Convert Markdown to a board's own blocks | [`Markup`](crate::markup::Markup) |
+//! | Read settings | [`pasted_url`], [`OneOrMany`], [`OutputKey`], [`outputs`] |
 //!
 //! Every hosted board has the keys `url`, `token_env`, `webhook_secret_env`, `api_url`, `rate_limit`, `output` and
 //! `working_mark`, and `output_field` if it has fields. Its folder holds `mod.rs` (`KIND`, `Settings`, `open`,
@@ -22,6 +24,7 @@ mod contents;
 mod cursor;
 mod findings;
 mod json;
+mod pasted;
 mod posting;
 mod schema;
 mod settings;
@@ -35,8 +38,11 @@ pub use contents::{
 };
 pub use cursor::{read_cursor, write_cursor};
 pub use findings::{column_findings, did_you_mean, distinct_names, missing_columns};
-pub use json::{as_markdown, unfenced_json};
-pub use posting::{Pieces, Posting, Shown, TEXT_FILE, Target, attach_text, find_post, send_post, send_receipt};
+pub use json::{as_markdown, is_json, unfenced_json};
+pub use pasted::{deserialize_pasted, pasted_url, unusable_filter};
+pub use posting::{
+    Pieces, Posting, Shown, TEXT_FILE, Target, attach_text, find_post, send_post, send_receipt, text_file_token,
+};
 pub use schema::{HasSchema, SchemaCache};
 pub use settings::{OneOrMany, OutputKey, outputs};
 pub use signature::{hmac_sha1_base64, hmac_sha256_hex, same_secret};

@@ -1,12 +1,14 @@
 //! Posts results, notes, comments and files exactly once, and finds them again by their tokens.
 //!
 //! A text that is too long for the board is posted in two pieces: a file with all of it, and then an excerpt that
-//! names the file. The file goes first, so that no excerpt names a file that is missing.
+//! names the file. The file goes first, so that no excerpt names a file that is missing. The outputs of one result
+//! share one file.
 
 use std::borrow::Cow;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use sha2::{Digest, Sha256};
 
 use super::{Stamp, StampKind, as_markdown, excerpt};
 use crate::{Board, CardId, Change, Error, Landed, Output, Result, Token, Write};
@@ -77,26 +79,36 @@ impl<'a> Post<'a> {
     }
 }
 
+/// The token in the name of the file that holds a write's text. A result has a write for each of the board's outputs,
+/// and where there are several, all of them arrive at the same token.
+pub fn text_file_token(board: &dyn Board, card: &CardId, write: &Write) -> Token {
+    match &write.change {
+        Change::Result { number, text, .. } if board.capabilities().outputs.len() > 1 => {
+            let digest = Sha256::new().chain_update(format!("{card} {number} ")).chain_update(text).finalize();
+            format!("kb{}", hex::encode(&digest[..8])).into()
+        }
+        _ => write.token.clone(),
+    }
+}
+
 /// Sends whichever pieces of the write are missing. A field is always written, so check it before a resend.
 pub async fn send_post(board: &dyn Posting, card: &CardId, write: &Write) -> Result<()> {
     let (post, stamp) = Post::of(write)?;
     let pieces = pieces_from_earlier_attempts(board, card, write).await?;
     match post {
-        Post::File { name, bytes } => {
-            if pieces.file.is_none() {
-                board.attach(card, &stamp, name, bytes).await?;
-            }
-            Ok(())
-        }
+        Post::File { name, bytes } => attach_if_missing(board, card, write, name, bytes, pieces).await.map(drop),
         Post::Text { target: Target::Comment, .. } if pieces.has_comment => Ok(()),
-        Post::Text { target, text } => show_or_attach(board, card, target, &stamp, text, pieces).await,
+        Post::Text { target, text } => show_or_attach(board, card, write, target, &stamp, text, pieces).await,
     }
 }
 
 /// Looks for a write that is a comment or a file. How to find the value of a field is each board's own rule.
 pub async fn find_post(board: &dyn Posting, card: &CardId, write: &Write) -> Result<Landed> {
     let (post, _) = Post::of(write)?;
-    let pieces = board.find_pieces(card, &write.token).await?.unwrap_or_default();
+    let mut pieces = board.find_pieces(card, &write.token).await?.unwrap_or_default();
+    if matches!(post, Post::File { .. }) && pieces.file.is_none() {
+        pieces.file = shared_file(board, card, write).await?;
+    }
     Ok(match post {
         Post::File { .. } if pieces.file.is_some() => Landed::Yes,
         Post::Text { .. } if pieces.has_comment => Landed::Yes,
@@ -106,15 +118,9 @@ pub async fn find_post(board: &dyn Posting, card: &CardId, write: &Write) -> Res
 }
 
 /// Attaches the write's text unless an earlier attempt has, and returns the file's name.
-pub async fn attach_text(
-    board: &dyn Posting,
-    card: &CardId,
-    write: &Write,
-    stamp: &Stamp,
-    text: &str,
-) -> Result<String> {
+pub async fn attach_text(board: &dyn Posting, card: &CardId, write: &Write, text: &str) -> Result<String> {
     let pieces = pieces_from_earlier_attempts(board, card, write).await?;
-    attach_if_missing(board, card, stamp, text, pieces).await
+    attach_if_missing(board, card, write, TEXT_FILE, text.to_owned().into(), pieces).await
 }
 
 /// Posts a comment which says that the result is in a field. A field has no room for a stamp, and without one a
@@ -134,22 +140,37 @@ async fn pieces_from_earlier_attempts(board: &dyn Posting, card: &CardId, write:
     board.find_pieces(card, &write.token).await?.ok_or_else(|| Error::permanent("the card is no longer on the board"))
 }
 
+/// The name of the file that another output of the same result, or an earlier attempt, has attached.
+async fn shared_file(board: &dyn Posting, card: &CardId, write: &Write) -> Result<Option<String>> {
+    let token = text_file_token(board, card, write);
+    if token == write.token {
+        return Ok(None);
+    }
+    Ok(board.find_pieces(card, &token).await?.and_then(|pieces| pieces.file))
+}
+
 async fn attach_if_missing(
     board: &dyn Posting,
     card: &CardId,
-    stamp: &Stamp,
-    text: &str,
+    write: &Write,
+    name: &str,
+    bytes: Bytes,
     pieces: Pieces,
 ) -> Result<String> {
-    match pieces.file {
-        Some(name) => Ok(name),
-        None => board.attach(card, stamp, TEXT_FILE, text.to_owned().into()).await,
+    if let Some(name) = pieces.file {
+        return Ok(name);
     }
+    if let Some(name) = shared_file(board, card, write).await? {
+        return Ok(name);
+    }
+    let (_, stamp) = Post::of(write)?;
+    board.attach(card, &Stamp { token: text_file_token(board, card, write), ..stamp }, name, bytes).await
 }
 
 async fn show_or_attach(
     board: &dyn Posting,
     card: &CardId,
+    write: &Write,
     target: Target<'_>,
     stamp: &Stamp,
     text: &str,
@@ -160,7 +181,7 @@ async fn show_or_attach(
     if board.show(card, target, stamp, &formatted).await? == Shown::Yes {
         return Ok(());
     }
-    let file_name = attach_if_missing(board, card, stamp, text, pieces).await?;
+    let file_name = attach_if_missing(board, card, write, TEXT_FILE, text.to_owned().into(), pieces).await?;
     let lengths = board.rendering().excerpt_units;
     for &units in lengths {
         let start = excerpt(&formatted, units, &file_name);

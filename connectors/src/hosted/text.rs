@@ -5,6 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::attached_stamp;
+use crate::markup::{line_breaks_in_cells, mend_emphasis};
 
 /// Invisible, and enough to keep a board from seeing a mention, an image, a tag or a stamp.
 pub const JOINER: char = '\u{2060}';
@@ -84,9 +85,10 @@ pub enum InCode {
     Mentions,
 }
 
-/// Markdown that looks the same but mentions nobody, loads no image and holds no HTML. An image becomes a link. Only
-/// invisible characters are added, which [`restore_text`] takes out again.
+/// Markdown that a vendor shows as it was meant, but that mentions nobody, loads no image and holds no HTML other than
+/// `<br>` in a table. An image becomes a link. Only invisible characters are added, which [`restore_text`] takes out.
 pub fn inert_markdown(markdown: &str, in_code: InCode) -> String {
+    let markdown = &mend_emphasis(markdown);
     let once = separate(markdown, &code_ranges(markdown), in_code);
     // HTML that has become text can change what counts as code. Then code is treated like other text.
     if separate(&once, &code_ranges(&once), in_code) == once { once } else { separate(&once, &[], in_code) }
@@ -109,6 +111,7 @@ fn separate(text: &str, code: &[Range<usize>], in_code: InCode) -> String {
     let mut out = String::with_capacity(text.len());
     let mut code = code.iter().peekable();
     let mut in_url = false;
+    let line_breaks = line_breaks_in_cells(text);
     for (at, c) in text.char_indices() {
         while code.next_if(|range| range.end <= at).is_some() {}
         let is_code = code.peek().is_some_and(|range| range.contains(&at));
@@ -120,6 +123,7 @@ fn separate(text: &str, code: &[Range<usize>], in_code: InCode) -> String {
             _ if is_code => false,
             ';' => ends_at_entity(before) && starts_name(after),
             '!' => after.starts_with('['),
+            '<' if line_breaks.binary_search(&at).is_ok() => false,
             '<' => {
                 let link = ["http://", "https://", "mailto:"].iter().any(|scheme| after.starts_with(scheme));
                 !link && after.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c))

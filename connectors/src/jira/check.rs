@@ -110,7 +110,13 @@ impl Jira {
         if fields.is_some_and(|fields| matches!(fields.assignee, Assignee::User)) {
             keys.push("ASSIGN_ISSUES");
         }
-        Ok(self.lacking(layout.project, &keys).await?.into_iter().map(Finding::from).collect())
+        let mut findings: Vec<_> = self.lacking(layout.project, &keys).await?.into_iter().map(Finding::from).collect();
+        if self.marks() && !self.lacking(layout.project, &["ADMINISTER_PROJECTS"]).await?.is_empty() {
+            let message = "Jira mails an issue's watchers about the working mark unless the account has Administer \
+                Projects; grant that, or set `working_mark = false`";
+            findings.push(Finding::new(Level::Warning, message));
+        }
+        Ok(findings)
     }
 
     /// To an account that may not browse the project, Jira shows an empty board.

@@ -57,14 +57,12 @@ impl Jira {
             id: Id,
         }
         let project = self.project_for(schema, new.parent.as_ref()).await?;
-        let mut types = issue_types(&self.client, project).await?;
-        types.retain(|kind| !kind.subtask && kind.statuses.iter().any(|status| lane.statuses.contains(&status.id)));
-        let kind = types.iter().min_by_key(|kind| (kind.name != "Task", kind.name == "Epic")).ok_or_else(|| {
+        let kind = self.issue_type(project, lane).await?.ok_or_else(|| {
             Error::permanent(format!("no issue type of the Jira project can be in \"{}\"", lane.column.heading))
         })?;
         let mut fields = json!({
             "project": {"id": project.to_string()},
-            "issuetype": {"id": kind.id.to_string()},
+            "issuetype": {"id": kind.to_string()},
             "summary": title_line(&new.title, LONGEST_SUMMARY),
         });
         if !new.body.trim().is_empty() {
@@ -73,6 +71,32 @@ impl Jira {
         let issue = json!({"fields": fields, "properties": [{"key": TOKEN_KEY, "value": {"id": new.token}}]});
         let request = Request::write(Method::POST, self.client.api(&["issue"]).await?).json(&issue);
         Ok(self.client.json::<Created>(request).await?.id.card())
+    }
+
+    /// A Task, or else another standard type that can be in the column. Names are translated, and levels are not.
+    async fn issue_type(&self, project: Id, lane: &Lane) -> Result<Option<Id>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Creatable {
+            issue_types: Vec<Type>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Type {
+            id: Id,
+            name: String,
+            untranslated_name: Option<String>,
+            subtask: bool,
+            #[serde(default)]
+            hierarchy_level: i32,
+        }
+        let mut in_column = issue_types(&self.client, project).await?;
+        in_column.retain(|kind| kind.statuses.iter().any(|status| lane.statuses.contains(&status.id)));
+        let request = self.client.get(&["issue", "createmeta", &project.to_string(), "issuetypes"]).await?;
+        let mut types = self.client.json::<Creatable>(request.query("maxResults", 200)).await?.issue_types;
+        types.retain(|kind| !kind.subtask && kind.hierarchy_level == 0 && in_column.iter().any(|it| it.id == kind.id));
+        let is_task = |kind: &&Type| kind.untranslated_name.as_ref().unwrap_or(&kind.name) == "Task";
+        Ok(types.iter().find(is_task).or(types.first()).map(|kind| kind.id))
     }
 
     /// A filter may span projects. Then it is the parent's, or else that of the board's newest card.
@@ -110,6 +134,7 @@ impl Jira {
         self.send_write(id, &Write { token: new.token.clone(), change: Change::Move(step), resend: false }).await?;
         // Unlike after other moves, Jira is to be asked whether the issue matches the filter.
         self.just_moved.remove(id);
+        self.take_from_backlog(&schema.layout, id).await?;
         if self.read_card(id).await?.is_none() {
             return Err(Error::permanent(format!(
                 "{} was added, but the board's filter or sprint leaves it out",

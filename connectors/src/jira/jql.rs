@@ -1,4 +1,4 @@
-//! The pieces of JQL that we build. Only numbers and whole, balanced conditions are ever joined.
+//! The pieces of JQL that we build. Only numbers, quoted text and whole, balanced conditions are ever joined.
 
 use jiff::Timestamp;
 
@@ -49,6 +49,15 @@ impl Jql {
     pub fn statuses(ids: impl IntoIterator<Item = Id>) -> Option<Self> {
         let ids: Vec<String> = ids.into_iter().map(|id| id.to_string()).collect();
         (!ids.is_empty()).then(|| Self(format!("status in ({})", ids.join(", "))))
+    }
+
+    /// The values are as a board's filter menus put them in the address.
+    pub fn one_of(field: &str, values: &[String]) -> Self {
+        let quoted = |value: &String| match value.as_str() {
+            "unassigned" if field == "assignee" => "EMPTY".to_owned(),
+            _ => format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
+        };
+        Self(format!("{field} in ({})", values.iter().map(quoted).collect::<Vec<_>>().join(", ")))
     }
 
     /// A bare number is the only form of time that is not read in the account's zone.

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::client::Client;
 use super::jql::Jql;
-use super::url::Target;
+use super::url::{Narrowing, Target};
 use super::wire::{Id, Named, Status, StatusCategory};
 use crate::http::Request;
 use crate::{Column, ColumnId, Error, Result};
@@ -18,6 +18,10 @@ pub(super) struct Layout {
     /// Set when one of the conditions is this project and nothing else.
     pub project: Option<Id>,
     pub lanes: Vec<Lane>,
+    /// The board's id, if it has a backlog that `conditions` do not leave out.
+    pub backlog_of: Option<u64>,
+    /// An issue can come onto the board without being updated, as when its sprint starts.
+    pub has_silent_arrivals: bool,
 }
 
 /// A column with its statuses.
@@ -43,6 +47,24 @@ struct Configuration {
     filter: Named,
     sub_query: Option<SubQuery>,
     column_config: ColumnConfig,
+}
+
+/// What a team-managed board has switched on.
+#[derive(Default, Deserialize)]
+struct Features {
+    features: Vec<Feature>,
+}
+
+#[derive(Deserialize)]
+struct Feature {
+    feature: Option<String>,
+    state: Option<String>,
+}
+
+impl Features {
+    fn has(&self, name: &str) -> bool {
+        self.features.iter().any(|it| it.feature.as_deref() == Some(name) && it.state.as_deref() == Some("ENABLED"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -71,16 +93,14 @@ struct Filter {
 #[derive(Deserialize)]
 pub(super) struct IssueType {
     pub id: Id,
-    pub name: String,
-    pub subtask: bool,
     pub statuses: Vec<Status>,
 }
 
 impl Layout {
-    pub async fn load(client: &Client, target: Option<&Target>, narrowed: Option<&Jql>) -> Result<Self> {
+    pub async fn load(client: &Client, target: Option<&Target>, narrowed: &Narrowing) -> Result<Self> {
         let mut layout = Self { title: "Jira".to_owned(), ..Self::default() };
         match target {
-            Some(Target::Board(id)) => layout.add_board(client, *id).await?,
+            Some(Target::Board(id)) => layout.add_board(client, *id, &narrowed.quick_filters).await?,
             Some(Target::Project(key)) => {
                 let project = needed(client, client.get(&["project", key]).await?, &format!("project {key}")).await?;
                 layout.title = layout.add_project(project);
@@ -89,20 +109,35 @@ impl Layout {
             Some(Target::Jql(query)) => layout.add_condition(client, Jql::written(query)?).await?,
             None => {}
         }
-        layout.add_condition(client, narrowed.cloned()).await?;
+        for condition in &narrowed.conditions {
+            layout.add_condition(client, Some(condition.clone())).await?;
+        }
         if !matches!(target, Some(Target::Board(_))) {
             layout.lanes = lanes_by_status(client, layout.project).await?;
         }
         Ok(layout)
     }
 
-    async fn add_board(&mut self, client: &Client, id: u64) -> Result<()> {
-        let url = client.rest(&["agile", "1.0", "board", &id.to_string(), "configuration"]).await?;
-        let board: Configuration = needed(client, Request::get(url), &format!("board {id}")).await?;
+    async fn add_board(&mut self, client: &Client, id: u64, quick_filters: &[u64]) -> Result<()> {
+        let board: Configuration = of_board(client, id, &["configuration"]).await?;
         self.add_filter(client, board.filter.id.0).await?;
         self.conditions.extend(Jql::written(&board.sub_query.and_then(|it| it.query).unwrap_or_default())?);
-        // A scrum board does not show its backlog, although the cards there have its first column's status.
-        self.conditions.extend((board.kind.as_deref() == Some("scrum")).then(Jql::in_open_sprint));
+        for quick_filter in quick_filters {
+            let filter: Filter = of_board(client, id, &["quickfilter", &quick_filter.to_string()]).await?;
+            self.conditions.extend(Jql::written(&filter.jql)?);
+        }
+        // A board does not show its backlog, although the cards there have its first column's status.
+        let features = match board.kind.as_deref() {
+            Some("simple") => of_board(client, id, &["features"]).await?,
+            _ => Features::default(),
+        };
+        let has_sprints = board.kind.as_deref() == Some("scrum") || features.has("jsw.agility.sprints");
+        if has_sprints {
+            self.conditions.push(Jql::in_open_sprint());
+        } else if features.has("jsw.agility.backlog") {
+            self.backlog_of = Some(id);
+        }
+        self.has_silent_arrivals = has_sprints || self.backlog_of.is_some();
         let lane = |column: BoardColumn| Lane::new(&column.name, column.statuses.iter().map(|it| it.id).collect());
         self.lanes = board.column_config.columns.into_iter().filter_map(lane).collect();
         self.title = board.name;
@@ -119,7 +154,9 @@ impl Layout {
 
     /// Returns the project's name.
     fn add_project(&mut self, project: Named) -> String {
-        self.conditions.push(Jql::project(project.id));
+        if self.project != Some(project.id) {
+            self.conditions.push(Jql::project(project.id));
+        }
         self.project = Some(project.id);
         project.name
     }
@@ -170,6 +207,11 @@ impl Layout {
     pub fn statuses(&self, wanted: impl Fn(&Column) -> bool) -> Option<Jql> {
         Jql::statuses(self.lanes.iter().filter(|lane| wanted(&lane.column)).flat_map(|lane| lane.statuses.clone()))
     }
+}
+
+async fn of_board<T: DeserializeOwned>(client: &Client, id: u64, below: &[&str]) -> Result<T> {
+    let url = client.rest(&[&["agile", "1.0", "board", &id.to_string()], below].concat()).await?;
+    needed(client, Request::get(url), &format!("board {id}")).await
 }
 
 async fn needed<T: DeserializeOwned>(client: &Client, request: Request, what: &str) -> Result<T> {

@@ -2,6 +2,7 @@
 
 mod adf;
 mod archive;
+mod backlog;
 mod check;
 mod client;
 mod create;
@@ -9,6 +10,7 @@ mod fields;
 mod history;
 mod jql;
 mod layout;
+mod mark;
 mod moves;
 mod poll;
 mod read;
@@ -31,10 +33,11 @@ use self::client::Client;
 use self::fields::Fields;
 use self::jql::Jql;
 use self::layout::Layout;
-use self::url::Target;
+use self::mark::Mark;
+use self::url::{Narrowing, Target};
 use self::wire::{Id, Time};
 use crate::cache::Cache;
-use crate::hosted::{Acknowledged, HasSchema, OneOrMany, OutputKey, SchemaCache, outputs};
+use crate::hosted::{Acknowledged, HasSchema, OneOrMany, OutputKey, SchemaCache, deserialize_pasted, outputs};
 use crate::http::Rate;
 use crate::kinds::Kind;
 use crate::{
@@ -55,6 +58,7 @@ const MARK: &str = "kanbridge-working";
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// A board, a project, a saved filter or a search.
+    #[serde(deserialize_with = "deserialize_pasted")]
     url: Url,
     /// Narrows what `url` shows. With it, `url` may be the bare site.
     jql: Option<String>,
@@ -82,11 +86,13 @@ pub struct Settings {
 }
 
 pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Board>> {
-    let narrowed = settings.jql.as_deref().map(Jql::written).transpose()?.flatten();
+    let written = settings.jql.as_deref().map(Jql::written).transpose()?.flatten();
     let target = url::target(&settings.url);
-    if target.is_none() && narrowed.is_none() {
+    if target.is_none() && written.is_none() {
         return Err(no_target());
     }
+    let mut narrowed = url::narrowing(&settings.url)?;
+    narrowed.conditions.extend(written);
     let supported = [OutputKey::Comment, OutputKey::File, OutputKey::Field];
     Ok(Arc::new(Jira {
         outputs: outputs(settings.output.as_ref(), settings.output_field.as_deref(), &supported)?,
@@ -102,6 +108,7 @@ pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Boar
         unmapped: Cache::default(),
         just_moved: Cache::default(),
         echoes: Cache::default(),
+        known_marks: Cache::default(),
         accounts: Cache::default(),
     }))
 }
@@ -118,7 +125,8 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
         .map_err(|error| Error::board(error.to_string()))?;
     let client = Client::new(&settings, pasted.secrets.clone())?;
     client.myself().await?;
-    let layout = Layout::load(&client, Some(&url::target(pasted.url).ok_or_else(no_target)?), None).await?;
+    let target = url::target(pasted.url).ok_or_else(no_target)?;
+    let layout = Layout::load(&client, Some(&target), &url::narrowing(pasted.url)?).await?;
     let text = |key, value: &str| (key, Setting::Text(value.to_owned()));
     let mut keys = vec![
         text("kind", "jira"),
@@ -138,7 +146,7 @@ struct Jira {
     context: Context,
     outputs: Vec<Output>,
     target: Option<Target>,
-    narrowed: Option<Jql>,
+    narrowed: Narrowing,
     client: Client,
     schema: SchemaCache<Schema>,
     /// The `updated` of each card as a search last showed it.
@@ -154,6 +162,7 @@ struct Jira {
     just_moved: Cache<CardId, ()>,
     /// The statuses from and to which we have moved a card, until a webhook reports that move.
     echoes: Cache<CardId, (Id, Id)>,
+    known_marks: Cache<CardId, Mark>,
     /// Users by the name that the config uses.
     accounts: Cache<String, wire::Account>,
 }
@@ -186,7 +195,7 @@ impl HasSchema for Jira {
 
 impl Jira {
     async fn layout(&self) -> Result<Layout> {
-        Layout::load(&self.client, self.target.as_ref(), self.narrowed.as_ref()).await
+        Layout::load(&self.client, self.target.as_ref(), &self.narrowed).await
     }
 
     /// A status that was added to a column since the last sweep must not look like a move out of that column.

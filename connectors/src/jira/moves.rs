@@ -34,6 +34,7 @@ fn is_handed_over(assignees: &[String], unassign: Option<&str>, assign: Option<&
 
 impl Jira {
     pub(super) async fn make_move(&self, schema: &Schema, id: &CardId, step: &Move, write: &Write) -> Result<()> {
+        self.unmark_for_move(id).await?;
         let assignee = &schema.fields.assignee;
         let mut expand = vec!["transitions"];
         expand.extend((matches!(assignee, Assignee::Select(_)) && step.assign.is_some()).then_some("editmeta"));
@@ -53,7 +54,11 @@ impl Jira {
         }
         if let Some(mut edit) = edit {
             edit["historyMetadata"] = metadata(&write.token);
-            self.client.send(self.client.change(Method::PUT, id, &[]).await?.json(&edit)).await?;
+            if matches!(assignee, Assignee::Labels) {
+                self.edit_labels(id, &edit, &[]).await?;
+            } else {
+                self.client.send(self.client.change(Method::PUT, id, &[]).await?.json(&edit)).await?;
+            }
         }
         self.just_moved.insert(id.clone(), ());
         Ok(())

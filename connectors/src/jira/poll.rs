@@ -35,7 +35,7 @@ impl Jira {
         }
         let since = if request.sweep { None } else { last };
         let (mut issues, at) = match since {
-            Some(since) => self.changes(&schema, since).await?,
+            Some(since) => self.changes(&schema, since, request).await?,
             None => {
                 // The latest changes in any column are listed too, so that the next poll knows that it has seen them.
                 let lately = Jql::updated_since(with_overlap(Timestamp::now()));
@@ -58,21 +58,34 @@ impl Jira {
     }
 
     /// The cards updated since the cursor, and the next cursor.
-    async fn changes(&self, schema: &Schema, since: Timestamp) -> Result<(Vec<Issue>, Timestamp)> {
-        let jql = schema.layout.narrow(&Jql::updated_since(with_overlap(since)));
+    async fn changes(
+        &self,
+        schema: &Schema,
+        since: Timestamp,
+        request: PollRequest<'_>,
+    ) -> Result<(Vec<Issue>, Timestamp)> {
+        let mut wanted = Jql::updated_since(with_overlap(since));
+        if schema.layout.has_silent_arrivals
+            && let Some(watched) = schema.layout.statuses(request.watched)
+        {
+            wanted = watched.or(&wanted);
+        }
+        let jql = schema.layout.narrow(&wanted);
         // A card that is updated between pages moves to the front, where the next poll finds it.
         let jql = format!("{} ORDER BY updated DESC, id DESC", jql.as_str());
         let mut search = self.client.search(&jql, &schema.fields.listed());
         let (mut issues, mut started) = (Vec::new(), None);
         while let Some(page) = search.next().await? {
-            let started = *started.get_or_insert(page.at);
+            let began = *started.get_or_insert(page.at);
             let seen = |issue: &Issue| self.listed.holds(&issue.id.card(), &issue.fields.updated);
             let nothing_new = page.issues.last().is_some_and(seen);
             issues.extend(page.issues);
-            if nothing_new && started.duration_since(since).abs() < FULL_OVERLAP_EVERY {
-                return Ok((issues, since));
+            if nothing_new && began.duration_since(since).abs() < FULL_OVERLAP_EVERY {
+                started = None;
+                break;
             }
         }
+        self.drop_backlog(&schema.layout, &wanted, &mut issues).await?;
         Ok((issues, started.unwrap_or(since)))
     }
 
@@ -84,6 +97,7 @@ impl Jira {
             started.get_or_insert(page.at);
             issues.extend(page.issues);
         }
+        self.drop_backlog(&schema.layout, wanted, &mut issues).await?;
         Ok((issues, started.unwrap_or_else(Timestamp::now)))
     }
 

@@ -9,8 +9,9 @@ use super::adf::to_markdown;
 use super::fields::{labels, text_of};
 use super::history::{arrival, moved_by};
 use super::jql::Jql;
+use super::mark::Mark;
 use super::wire::{Account, Comment, Comments, Id, Issue, Item, Named, StatusCategory, Time, is_by};
-use super::{Jira, Schema};
+use super::{Jira, MARK, Schema};
 use crate::hosted::{
     HasSchema, Origin, PostedComment, PostedFile, Stamp, add_contents, comments_of_others, restore_text,
 };
@@ -36,6 +37,7 @@ pub(super) struct Version {
     pub last_change: Option<Id>,
     /// The issue is known to match the filter, rather than assumed to.
     pub matches_filter: bool,
+    pub is_marked: bool,
 }
 
 /// What an issue holds beyond what routing looks at.
@@ -77,6 +79,9 @@ impl Jira {
         let (card, version) = read?;
         self.acknowledged.record(id, version.updated);
         self.remember_if_unmapped(version.status);
+        if version.is_marked {
+            self.known_marks.insert(id.clone(), Mark::Shown);
+        }
         if version.matches_filter {
             self.matched.insert(id.clone(), version.last_change);
         }
@@ -105,6 +110,9 @@ impl Jira {
         if needs_filter && !self.matches_filter(&schema, &issue, last_change).await? {
             return Ok(None);
         }
+        if !self.in_backlog(layout, &Jql::issue(issue.id)).await?.is_empty() {
+            return Ok(None);
+        }
 
         let status = issue.fields.status.id;
         let schema = self.schema_for_status(status).await?;
@@ -116,7 +124,9 @@ impl Jira {
             moved_by: moved_by(&schema, &issue, &history),
             ..self.card(&schema, &issue)
         };
-        let version = Version { updated: issue.fields.updated, status, last_change, matches_filter: needs_filter };
+        let is_marked = issue.fields.labels.iter().any(|label| label == MARK);
+        let version =
+            Version { updated: issue.fields.updated, status, last_change, matches_filter: needs_filter, is_marked };
         Ok(Some((card, version, issue)))
     }
 

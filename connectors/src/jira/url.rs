@@ -1,6 +1,12 @@
 //! What a pasted Jira address points at.
 
+use std::collections::BTreeMap;
+
 use url::Url;
+
+use super::jql::Jql;
+use crate::Result;
+use crate::hosted::unusable_filter;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Target {
@@ -22,15 +28,64 @@ pub(super) fn target(url: &Url) -> Option<Target> {
     if let Some(id) = board.and_then(|id| id.parse().ok()) {
         return Some(Target::Board(id));
     }
+    let in_project = after("projects").is_some_and(is_project_key);
     // An edited saved filter keeps its id in the address, and the JQL is what the person sees.
-    if let Some(jql) = query("jql").filter(|jql| navigator && !jql.trim().is_empty()) {
-        return Some(Target::Jql(jql));
+    let jql = query("jql").filter(|jql| !jql.trim().is_empty());
+    if navigator && !in_project && jql.is_some() {
+        return jql.map(Target::Jql);
     }
-    if navigator && let Some(id) = query("filter").and_then(|id| id.parse().ok()) {
+    if navigator
+        && jql.is_none()
+        && let Some(id) = query("filter").and_then(|id| id.parse().ok())
+    {
         return Some(Target::Filter(id));
     }
     let key = after("projects").or(after("browse").and_then(|issue| issue.split('-').next()))?;
     is_project_key(key).then(|| Target::Project(key.to_ascii_uppercase()))
+}
+
+/// The filters that a person has set on a board or on a project's list.
+#[derive(Debug, Default)]
+pub(super) struct Narrowing {
+    pub conditions: Vec<Jql>,
+    /// The ids of a board's quick filters.
+    pub quick_filters: Vec<u64>,
+}
+
+pub(super) fn narrowing(url: &Url) -> Result<Narrowing> {
+    let mut narrowing = Narrowing::default();
+    if !matches!(target(url), Some(Target::Board(_) | Target::Project(_))) {
+        return Ok(narrowing);
+    }
+    let unusable = |key: &str| unusable_filter(&format!("Use the address without `{key}=`, and set `jql`"));
+    let mut chosen: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (key, value) in url.query_pairs().filter(|(_, value)| !value.trim().is_empty()) {
+        let field = match &*key {
+            "assignee" => "assignee",
+            "label" => "labels",
+            "issueType" => "issuetype",
+            "issueParent" => "parent",
+            "filter" if value == "allissues" => continue,
+            // A list's `filter` is JQL, but one word is the name of a built-in filter.
+            "jql" | "filter" if value.contains([' ', '=', '~']) => {
+                narrowing.conditions.extend(Jql::written(&value)?);
+                continue;
+            }
+            "quickFilter" => {
+                for id in value.split(',') {
+                    narrowing.quick_filters.push(id.parse().map_err(|_| unusable(&key))?);
+                }
+                continue;
+            }
+            "jql" | "filter" | "customFilter" | "text" | "search" | "statuses" | "sprints" => {
+                return Err(unusable(&key));
+            }
+            _ => continue,
+        };
+        chosen.entry(field).or_default().extend(value.split(',').map(str::to_owned));
+    }
+    narrowing.conditions.extend(chosen.iter().map(|(field, values)| Jql::one_of(field, values)));
+    Ok(narrowing)
 }
 
 pub(super) fn is_project_key(key: &str) -> bool {
@@ -96,6 +151,17 @@ mod tests {
             assert_eq!(target(&url), expected, "{path}");
             assert!(looks_like_jira(&url));
         }
+    }
+
+    #[test]
+    fn a_boards_filters_become_conditions_or_are_refused() {
+        let of = |query: &str| narrowing(&format!("https://a.atlassian.net/jira/boards/1?{query}").parse().unwrap());
+        let found =
+            of("label=a,b%22)&assignee=unassigned&assignee=5b1&selectedIssue=OPS-1&quickFilter=3&jql=").unwrap();
+        let conditions: Vec<&str> = found.conditions.iter().map(Jql::as_str).collect();
+        assert_eq!(conditions, [r#"assignee in (EMPTY, "5b1")"#, r#"labels in ("a", "b\")")"#]);
+        assert_eq!(found.quick_filters, [3]);
+        assert!(of("customFilter=7").unwrap_err().message.contains("customFilter"));
     }
 
     #[test]

@@ -10,12 +10,12 @@ use super::client::Sent;
 use super::fields::{text, text_of};
 use super::history::{WriteQuery, metadata};
 use super::wire::{Field, Issue, is_by};
-use super::{Jira, MARK, Schema};
+use super::{Jira, Schema};
 use crate::hosted::{
     HasSchema, Pieces, Posting, Shown, Stamp, StampKind, Target, attach_text, content_type, cut_utf16, find_post,
-    len_utf16, send_post,
+    len_utf16, send_post, text_file_token,
 };
-use crate::http::{Method, Request, StatusCode, Upload};
+use crate::http::{Method, Request, Upload};
 use crate::{CardId, Change, Landed, Output, Rendering, Result, Token, Write};
 
 /// The second length is for a site with a lower limit.
@@ -33,13 +33,13 @@ pub(super) const RENDERING: Rendering = Rendering {
 impl Jira {
     pub(super) async fn send_write(&self, id: &CardId, write: &Write) -> Result<()> {
         let schema = self.schema().await?;
-        match (&write.change, Stamp::of(write)) {
-            (Change::Move(step), _) => self.make_move(&schema, id, step, write).await,
-            (Change::Field { name, value }, _) => {
+        match &write.change {
+            Change::Move(step) => self.make_move(&schema, id, step, write).await,
+            Change::Field { name, value } => {
                 let field = schema.fields.to_write(name)?;
                 self.set_field(id, field, plain_value(field, value), &write.token).await
             }
-            (Change::Result { to: Output::Field(name), text, .. }, Some(stamp)) => {
+            Change::Result { to: Output::Field(name), text, .. } => {
                 let field = schema.fields.to_write(name)?;
                 if write.resend && self.find_write(id, write, Timestamp::now()).await? == Landed::Yes {
                     return Ok(());
@@ -48,7 +48,7 @@ impl Jira {
                     return send_post(self, id, write).await;
                 }
                 // A single line has no room for a stamp, so the result is always attached as well.
-                let file_name = attach_text(self, id, write, &stamp, text).await?;
+                let file_name = attach_text(self, id, write, text).await?;
                 self.set_field(id, field, one_line(text, &file_name).into(), &write.token).await
             }
             _ => send_post(self, id, write).await,
@@ -77,7 +77,8 @@ impl Jira {
         let Some((mut issue, now)) = self.client.issue(id, &["attachment", &field.id], &["changelog"]).await? else {
             return Ok(Landed::No);
         };
-        let file_name = our_file(schema, &issue, &write.token);
+        let shared = || our_file(schema, &issue, &text_file_token(self, id, write));
+        let file_name = our_file(schema, &issue, &write.token).or_else(shared);
         let present = text_of(&issue.fields, field);
         let is_present = match &write.change {
             Change::Field { value, .. } => present == text(&plain_value(field, value)),
@@ -121,13 +122,6 @@ impl Jira {
 
     async fn set_field(&self, id: &CardId, field: &Field, value: Value, token: &Token) -> Result<()> {
         self.client.send(self.edit_request(id, field, value, token).await?).await?;
-        Ok(())
-    }
-
-    pub(super) async fn set_mark(&self, id: &CardId, working: bool) -> Result<()> {
-        let operation = if working { "add" } else { "remove" };
-        let request = self.client.change(Method::PUT, id, &[]).await?.tolerate(StatusCode::NOT_FOUND);
-        self.client.send(request.json(&json!({"update": {"labels": [{operation: MARK}]}}))).await?;
         Ok(())
     }
 }

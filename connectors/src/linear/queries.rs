@@ -41,7 +41,7 @@ macro_rules! part {
     };
     (comments) => {
         page!(
-            "id body createdAt botActor { id name userDisplayName } externalUser { name }
+            "id body quotedText createdAt botActor { id name userDisplayName } externalUser { name }
              user { id name displayName email app }"
         )
     };

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::schema::{Schema, is_working_label};
@@ -175,15 +176,10 @@ impl Linear {
                     .is_some_and(|(_, stamp)| entity_id(Entity::Comment, card, &stamp.token) == comment.id),
             };
             let is_from_bot = comment.is_from_bot();
+            let text = comment.text();
             let outsider = comment.external_user.map(|outsider| User::new(outsider.name, Vec::new()));
             let author = outsider.or(actor(comment.user, comment.bot_actor));
-            PostedComment {
-                origin: Origin::us_if(ours),
-                author,
-                text: comment.body,
-                is_from_bot,
-                at: Some(comment.created_at),
-            }
+            PostedComment { origin: Origin::us_if(ours), author, text, is_from_bot, at: Some(comment.created_at) }
         });
         let comments = comments.collect();
         let files = attachments.into_iter().map(|file| {
@@ -219,11 +215,13 @@ impl Linear {
     }
 
     fn add_linked_uploads(&self, attachments: &mut Vec<Attachment>, text: &str, author: Option<User>) {
-        for (name, url) in links(text) {
-            let is_upload = self.client.upload_url(&url).is_some();
-            let source = Source::Upload(url);
-            if is_upload && !attachments.iter().any(|other| other.source == source) {
-                attachments.push(Attachment { name, source, size: None, author: author.clone() });
+        // A signed link differs from the others to the same file only in its query.
+        let file = |url: &str| url.split('?').next().map(str::to_owned);
+        for (name, url) in links(text).into_iter().chain(embeds(text)) {
+            let is_same =
+                |other: &Attachment| matches!(&other.source, Source::Upload(known) if file(known) == file(&url));
+            if self.client.upload_url(&url).is_some() && !attachments.iter().any(is_same) {
+                attachments.push(Attachment { name, source: Source::Upload(url), size: None, author: author.clone() });
             }
         }
     }
@@ -271,4 +269,20 @@ fn links(markdown: &str) -> Vec<(String, String)> {
         }
     }
     links
+}
+
+/// The name and address in each `<linear-embed node-type="file">{…}</linear-embed>`, and likewise for other media.
+fn embeds(markdown: &str) -> impl Iterator<Item = (String, String)> {
+    #[derive(Deserialize)]
+    struct Embed {
+        href: Option<String>,
+        src: Option<String>,
+        name: Option<String>,
+        title: Option<String>,
+    }
+    markdown.split("<linear-").skip(1).filter_map(|element| {
+        let (_, content) = element.split_once('>')?;
+        let embed: Embed = serde_json::from_str(content.split_once("</linear-")?.0).ok()?;
+        Some((embed.name.or(embed.title).unwrap_or_else(|| "upload".into()), embed.href.or(embed.src)?))
+    })
 }

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use crate::hosted::pasted_url;
 use crate::{Error, Result};
 
 pub struct Address {
@@ -24,6 +25,12 @@ pub fn is_linear(url: &Url) -> bool {
     matches!(url.host_str(), Some("linear.app" | "www.linear.app"))
 }
 
+/// True if the address shows a cycle, a saved view or a filter's matches, and not all of a team or project.
+pub fn is_filtered(url: &Url) -> bool {
+    let mut below_scope = url.path_segments().into_iter().flatten().skip(3);
+    url.query_pairs().any(|(key, _)| key == "filter") || matches!(below_scope.next(), Some("cycle" | "view"))
+}
+
 pub fn slug_id(slug: &str) -> String {
     slug.rsplit('-').next().unwrap_or(slug).to_ascii_lowercase()
 }
@@ -31,8 +38,7 @@ pub fn slug_id(slug: &str) -> String {
 impl Address {
     /// An issue's address means its team.
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let url = Url::parse(text).or_else(|_| Url::parse(&format!("https://{text}"))).ok().filter(is_linear);
+        let url = pasted_url(text).ok().filter(is_linear);
         let segments = url.iter().filter_map(Url::path_segments).flatten().filter(|segment| !segment.is_empty());
         let team = |key: &str| Scope::Team { key: key.to_ascii_uppercase() };
         let (workspace, scope) = match segments.collect::<Vec<_>>()[..] {

@@ -291,6 +291,8 @@ pub struct Related {
 pub struct Comment {
     pub id: String,
     pub body: String,
+    /// The passage of the description that an inline comment is about.
+    pub quoted_text: Option<String>,
     pub created_at: Timestamp,
     pub user: Option<User>,
     pub bot_actor: Option<Bot>,
@@ -298,6 +300,14 @@ pub struct Comment {
 }
 
 impl Comment {
+    /// The body, below the passage that it is about.
+    pub fn text(&self) -> String {
+        match self.quoted_text.as_deref().map(str::trim).filter(|passage| !passage.is_empty()) {
+            Some(passage) => format!("> {}\n\n{}", passage.replace('\n', "\n> "), self.body),
+            None => self.body.clone(),
+        }
+    }
+
     /// An integration that passes on a person's words names that person, as a user or otherwise.
     pub fn is_from_bot(&self) -> bool {
         let names_person =

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Notion;
 use super::client::{Capability, change, get};
 use super::schema::{ASSIGNEE, LOG_LINK, MAPPED, OUTPUT, PROGRESS, PROGRESS_NAME, Schema, called};
+use super::source::filtered_view;
 use super::update::{is_user_called, no_assignee_field};
 use super::url::Id;
 use super::wire::{Property, Type};
@@ -27,7 +28,11 @@ impl Notion {
 
     /// Fails when nothing more can be checked.
     async fn add_findings(&self, findings: &mut Vec<Finding>, needs: &Needs, fix: bool) -> Result<()> {
-        let source = &self.origin().await?.source;
+        let origin = self.origin().await?;
+        if origin.is_filtered {
+            findings.push(Finding::new(Level::Warning, filtered_view().message));
+        }
+        let source = &origin.source;
         if fix {
             self.add_properties(source, findings).await?;
         }
@@ -137,10 +142,10 @@ impl Notion {
         }
         // An option that is left out is deleted.
         let kept = property.choices.options.iter().map(|option| json!({ "id": option.id }));
-        let in_progress = property.choices.groups.get(1);
-        let added = names.iter().map(|name| match in_progress {
-            Some(group) => json!({ "name": name, "group": group.name }),
-            None => json!({ "name": name }),
+        // A request names a group in English, whatever the workspace calls it.
+        let added = names.iter().map(|name| match property.kind {
+            Type::Status => json!({ "name": name, "group": "In progress" }),
+            _ => json!({ "name": name }),
         });
         let options: Vec<_> = kept.chain(added).collect();
         self.change_schema(id, json!({ &property.id: { property.kind.key(): { "options": options } } })).await?;

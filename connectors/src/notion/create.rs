@@ -52,8 +52,7 @@ impl Notion {
 
         let mut body = from_markdown(&new.body);
         if let Some(parent) = &new.parent {
-            let parent = page_id(parent)?.as_str().replace('-', "");
-            body.extend(from_markdown(&format!("Part of: <https://www.notion.so/{parent}>")));
+            body.extend(from_markdown(&format!("Part of: <{}>", page_id(parent)?.address())));
         }
         body.push(blocks::Block::footer(&Stamp::card(&new.token).line()));
         let [children] = &blocks::requests(body)[..] else {

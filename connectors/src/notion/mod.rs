@@ -37,7 +37,7 @@ use self::schema::Schema;
 use self::source::Origin;
 use self::url::{Address, Id};
 use crate::cache::Cache;
-use crate::hosted::{Acknowledged, HasSchema, OneOrMany, OutputKey, SchemaCache, outputs};
+use crate::hosted::{Acknowledged, HasSchema, OneOrMany, OutputKey, SchemaCache, outputs, pasted_url};
 use crate::http::Rate;
 use crate::kinds::Kind;
 use crate::{
@@ -107,6 +107,9 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     }
     let settings = Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
     let board = Notion::new(settings, pasted.secrets.clone(), None)?;
+    if board.origin().await?.is_filtered {
+        return Err(source::filtered_view());
+    }
     let schema = board.reload_schema().await?;
     let source = board.data_source(&schema.source).await?;
     let text = |text: &str| Setting::Text(text.to_owned());
@@ -132,7 +135,7 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
 
 impl Notion {
     fn new(settings: Settings, secrets: Arc<dyn Secrets>, webhook_url: Option<String>) -> Result<Self> {
-        let address = Url::parse(settings.url.trim()).ok().as_ref().and_then(Address::parse).ok_or_else(|| {
+        let address = pasted_url(&settings.url).ok().as_ref().and_then(Address::parse).ok_or_else(|| {
             Error::board(
                 "url is not the address of a Notion database; open the board there and choose Copy link to view",
             )

@@ -4,6 +4,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use url::Url;
 
 use crate::hosted::chunks_utf16;
+use crate::markup::split_at_addresses;
 
 /// The most UTF-16 code units in one item.
 pub(super) const MAX_UNITS: usize = 2000;
@@ -70,6 +71,12 @@ pub(super) fn cut(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
         items.extend(chunks_utf16(&text, MAX_UNITS).map(|text| Span { text: text.into(), style, link: link.clone() }));
     }
     items
+}
+
+/// Text in which nothing is markup. Notion does not link an address by itself.
+pub(super) fn linked(text: &str) -> Vec<Span> {
+    let span = |(piece, is_address)| Span { link: if is_address { link(piece) } else { None }, ..Span::plain(piece) };
+    split_at_addresses(text).into_iter().map(span).collect()
 }
 
 /// Whether one property or comment can hold this text.

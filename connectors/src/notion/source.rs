@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 use super::Notion;
 use super::client::{Capability, get};
 use super::url::Id;
-use super::wire::{Block, DataSource, Database, NamedSource, View};
+use super::wire::{Block, DataSource, Database, NamedSource, Page, View};
+use crate::hosted::unusable_filter;
 use crate::http::StatusCode;
 use crate::{Error, Result, fold_name};
 
@@ -15,6 +16,12 @@ pub(super) struct Origin {
     pub source: Id,
     /// The id of the property by which the pasted view is grouped.
     pub grouped_by: Option<String>,
+    /// The pasted view leaves some cards out.
+    pub is_filtered: bool,
+}
+
+pub(super) fn filtered_view() -> Error {
+    unusable_filter("Use the link of a view without filters, or this one without its `?v=`")
 }
 
 pub(super) fn not_shared() -> Error {
@@ -37,6 +44,7 @@ impl Notion {
             Some(view) => self.try_get(&format!("views/{view}")).await?,
             None => None,
         };
+        let is_filtered = view.as_ref().is_some_and(View::is_filtered);
         let (viewed, configuration) = view.map_or((None, None), |view| (view.data_source_id, view.configuration));
         let chosen = self.settings.data_source.as_deref();
         let source = match chosen.map_or(viewed.clone(), Id::parse) {
@@ -47,10 +55,10 @@ impl Notion {
             Some(configuration) if viewed.as_ref() == Some(&source) => configuration.group_by,
             _ => None,
         };
-        Ok(Origin { source, grouped_by: group_by.and_then(|group_by| group_by.property_id) })
+        Ok(Origin { source, grouped_by: group_by.and_then(|group_by| group_by.property_id), is_filtered })
     }
 
-    /// Tries the address as a database, as a data source, and as a page with databases on it.
+    /// Tries the address as a database, as a data source, as a page with databases on it, and as a card.
     async fn sources(&self) -> Result<Vec<NamedSource>> {
         let id = &self.address.id;
         if let Some(database) = self.try_get::<Database>(&format!("databases/{id}")).await? {
@@ -59,20 +67,39 @@ impl Notion {
         if let Some(source) = self.try_get::<DataSource>(&format!("data_sources/{id}")).await? {
             return Ok(vec![NamedSource { id: source.id, name: super::wire::plain(&source.title) }]);
         }
-        let request = get(&format!("blocks/{id}/children")).tolerate(StatusCode::BAD_REQUEST);
-        let blocks: Vec<Block> = self.client.all(Capability::ReadContent, request).await?.unwrap_or_default();
+        let mut blocks = self.readable_children(id, id).await?.unwrap_or_default();
+        self.fetch_nested(id, blocks.iter_mut().collect()).await?;
         let mut sources = Vec::new();
-        for block in blocks.iter().filter(|block| block.kind == "child_database") {
-            let database = self.try_get::<Database>(&format!("databases/{}", block.id)).await?;
+        for database in databases_in(&blocks) {
+            let database = self.try_get::<Database>(&format!("databases/{database}")).await?;
             sources.extend(database.into_iter().flat_map(|database| database.data_sources));
+        }
+        if sources.is_empty()
+            && let Some(page) = self.try_get::<Page>(&format!("pages/{id}")).await?
+            && let Some(source) = page.parent.data_source_id
+        {
+            let source = self.data_source(&source).await?;
+            sources.push(NamedSource { id: source.id, name: super::wire::plain(&source.title) });
         }
         Ok(sources)
     }
 
     /// The id of another kind of thing gets a 400 or a 404.
-    async fn try_get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+    pub(super) async fn try_get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         self.client.look(Capability::ReadContent, get(path).tolerate(StatusCode::BAD_REQUEST)).await
     }
+}
+
+/// Also those in columns and toggles.
+fn databases_in(blocks: &[Block]) -> Vec<&Id> {
+    let mut ids = Vec::new();
+    for block in blocks {
+        if block.kind == "child_database" {
+            ids.push(&block.id);
+        }
+        ids.extend(databases_in(&block.children));
+    }
+    ids
 }
 
 fn choose(sources: Vec<NamedSource>, name: Option<&str>) -> Result<Id> {

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 
 use super::client::{Capability, change, get};
 use super::read::Assignee;
+use super::rich_text::Span;
 use super::schema::Schema;
 use super::url::Id;
-use super::wire::{Page, Property, Type, User};
+use super::wire::{self, Page, Property, Type, User};
 use super::{Notion, gone, rich_text};
-use crate::hosted::HasSchema;
+use crate::hosted::{HasSchema, JOINER};
 use crate::http::Method;
 use crate::{Error, Landed, Move, Place, Result, Token, fold_name};
 
@@ -28,9 +29,16 @@ impl Update<'_> {
     }
 }
 
-/// What the progress property holds after a move.
-fn receipt(token: &Token) -> String {
-    format!("moved · {token}")
+/// After a move the progress property looks empty: it holds an invisible character, whose link ends in the token.
+fn receipt(token: &Token) -> Value {
+    let link = rich_text::link(&format!("https://kanbridge.invalid/moved/{token}"));
+    json!({ "rich_text": [Span { link, ..Span::plain(JOINER) }] })
+}
+
+/// Version 0.1.0 wrote the token as text.
+fn has_receipt(page: &Page, progress: &Property, token: &Token) -> bool {
+    let Some(wire::Value::RichText { rich_text }) = page.value(progress) else { return false };
+    rich_text.iter().any(|item| item.href.as_ref().unwrap_or(&item.plain_text).ends_with(token.as_str()))
 }
 
 fn field_value(property: &Property, text: &str) -> Value {
@@ -101,7 +109,7 @@ impl Notion {
             properties[&property.id] = json!({ property.kind.key(): self.handed_over(id, property, change).await? });
         }
         if let Some(progress) = &schema.progress {
-            properties[&progress.id] = field_value(progress, &receipt(token));
+            properties[&progress.id] = receipt(token);
         }
         self.marked.remove(id);
         self.update(id, properties).await?;
@@ -185,7 +193,7 @@ impl Notion {
         }
         let landed = match (update.movement, &schema.progress) {
             (None, _) => all_there,
-            (Some((_, token)), Some(progress)) => page.text(progress) == receipt(token),
+            (Some((_, token)), Some(progress)) => has_receipt(&page, progress, token),
             (Some((change, _)), None) => {
                 let place = self.card(&schema, &page).await?.place;
                 if place == change.from && !one_blank && may_have_been_undone(&schema, &page, sent) {

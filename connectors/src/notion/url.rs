@@ -30,6 +30,11 @@ impl Id {
         })
     }
 
+    /// Where a person finds the page with this id.
+    pub fn address(&self) -> String {
+        format!("https://www.notion.so/{}", self.0.replace('-', ""))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -117,6 +117,8 @@ impl User {
 #[derive(Deserialize)]
 pub(super) struct Database {
     #[serde(default)]
+    pub title: Vec<Text>,
+    #[serde(default)]
     pub data_sources: Vec<NamedSource>,
 }
 
@@ -130,6 +132,27 @@ pub(super) struct NamedSource {
 pub(super) struct View {
     pub data_source_id: Option<Id>,
     pub configuration: Option<ViewConfiguration>,
+    #[serde(default)]
+    filter: serde_json::Value,
+    #[serde(default)]
+    quick_filters: serde_json::Value,
+}
+
+impl View {
+    pub fn is_filtered(&self) -> bool {
+        has_condition(&self.filter) || has_condition(&self.quick_filters)
+    }
+}
+
+/// A filter that a person has added and not filled in has no value in it.
+fn has_condition(filter: &serde_json::Value) -> bool {
+    use serde_json::Value::{Array, Null, Object};
+    match filter {
+        Null => false,
+        Array(parts) => parts.iter().any(has_condition),
+        Object(members) => members.iter().any(|(key, part)| key != "property" && key != "type" && has_condition(part)),
+        value => value != "",
+    }
 }
 
 #[derive(Deserialize)]
@@ -218,7 +241,6 @@ pub(super) struct Choice {
 
 #[derive(Clone, Deserialize)]
 pub(super) struct Group {
-    pub name: String,
     pub option_ids: Vec<String>,
 }
 
@@ -399,6 +421,8 @@ pub(super) struct Block {
     pub content: Content,
     /// Empty until they are fetched.
     pub children: Vec<Block>,
+    /// It has children that could not be fetched.
+    pub is_unread: bool,
 }
 
 impl Block {
@@ -423,7 +447,16 @@ impl From<RawBlock> for Block {
     fn from(RawBlock { id, kind, created_by, created_time, has_children, mut rest }: RawBlock) -> Self {
         // A type that we do not know may use these members' names in another way.
         let content = rest.remove(&kind).and_then(|content| serde_json::from_value(content).ok()).unwrap_or_default();
-        Self { id, kind, author: created_by.id, created: created_time, has_children, content, children: Vec::new() }
+        Self {
+            id,
+            kind,
+            author: created_by.id,
+            created: created_time,
+            has_children,
+            content,
+            children: Vec::new(),
+            is_unread: false,
+        }
     }
 }
 
@@ -442,6 +475,18 @@ pub(super) struct Content {
     pub name: Option<String>,
     pub file: Option<Link>,
     pub external: Option<Link>,
+    pub color: String,
+    /// What an `unsupported` block really is.
+    pub block_type: Option<String>,
+    pub page_id: Option<Id>,
+    pub database_id: Option<Id>,
+}
+
+impl Content {
+    /// The target of a `link_to_page`.
+    pub fn linked_id(&self) -> Option<&Id> {
+        self.page_id.as_ref().or(self.database_id.as_ref())
+    }
 }
 
 #[derive(Deserialize)]

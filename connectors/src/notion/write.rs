@@ -5,16 +5,16 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::blocks::read_back;
+use super::blocks::{comment_spans, inline, read_back};
 use super::client::{Capability, change};
-use super::rich_text::{self, Span};
+use super::rich_text::{self, MAX_ITEMS, MAX_REQUEST_BYTES, Span, Style};
 use super::update::Update;
 use super::url::Id;
-use super::wire::plain;
+use super::wire::{Text, plain};
 use super::{Notion, page_id};
 use crate::hosted::{
-    HasSchema, Pieces, Posting, Shown, Stamp, Target, as_markdown, attach_text, excerpt, find_post, send_post,
-    send_receipt,
+    HasSchema, Pieces, Posting, Shown, Stamp, StampKind, Target, as_markdown, attach_text, attached_stamp, excerpt,
+    find_post, is_json, send_post, send_receipt, text_file_token,
 };
 use crate::http::{Answer, Method};
 use crate::{CardId, Change, Error, Landed, Output, Rendering, Result, Token, Write};
@@ -23,7 +23,33 @@ use crate::{CardId, Change, Error, Landed, Output, Rendering, Result, Token, Wri
 const EXCERPT_LENGTH: usize = 1500;
 
 pub(super) const RENDERING: Rendering =
-    Rendering { forms: |text, _| vec![read_back(text)], excerpt_units: &[EXCERPT_LENGTH] };
+    Rendering { forms: |text, _| vec![read_back(text), read_back_as_comment(text)], excerpt_units: &[EXCERPT_LENGTH] };
+
+/// JSON is not Markdown, and neither is the start of JSON in an excerpt.
+fn result_spans(text: &str) -> Vec<Span> {
+    if text.trim_start().starts_with(['{', '[']) && (is_json(text) || attached_stamp(text).is_some()) {
+        return vec![Span::plain(text.trim_end())];
+    }
+    comment_spans(text.trim_end())
+}
+
+fn read_back_as_comment(text: &str) -> String {
+    inline(&rich_text::cut(result_spans(text)).iter().map(Text::from).collect::<Vec<_>>())
+}
+
+/// `None` if the spans are too many or too long for one comment.
+fn signed_comment(mut spans: Vec<Span>, stamp: &Stamp) -> Option<Vec<Span>> {
+    for span in &mut spans {
+        span.text = Stamp::defuse(&span.text);
+    }
+    let line = format!("\n\n{}", stamp.line());
+    match spans.last_mut() {
+        Some(last) if last.style == Style::default() && last.link.is_none() => last.text.push_str(&line),
+        _ => spans.push(Span::plain(line)),
+    }
+    let [comment] = rich_text::arrays(spans, MAX_ITEMS, MAX_REQUEST_BYTES).try_into().ok()?;
+    Some(comment)
+}
 
 impl Notion {
     /// All changes to properties go last, in one request.
@@ -40,8 +66,8 @@ impl Notion {
                     }
                     update.fields.push((name, text.clone()));
                 }
-                (Change::Result { to: Output::Field(name), text, .. }, Some(stamp)) => {
-                    let file_name = attach_text(self, card, write, &stamp, text).await?;
+                (Change::Result { to: Output::Field(name), text, .. }, _) => {
+                    let file_name = attach_text(self, card, write, text).await?;
                     update.fields.push((name, excerpt(text, EXCERPT_LENGTH, &file_name)));
                 }
                 (Change::Result { to: Output::Body, text, .. }, Some(stamp)) => {
@@ -62,7 +88,9 @@ impl Notion {
                 Change::Move(change) => update.movement = Some((change, &write.token)),
                 Change::Result { to: Output::Field(name), text, .. } if !rich_text::fits(text) => {
                     // The file is sent first.
-                    let Some(file_name) = self.find_file(id, &write.token).await? else { return Ok(Landed::No) };
+                    let Some(file_name) = self.find_file(id, &text_file_token(self, card, write)).await? else {
+                        return Ok(Landed::No);
+                    };
                     update.fields.push((name, excerpt(text, EXCERPT_LENGTH, &file_name)));
                 }
                 Change::Field { name, value: text } | Change::Result { to: Output::Field(name), text, .. } => {
@@ -110,11 +138,13 @@ impl Posting for Notion {
         if target != Target::Comment {
             return Err(Error::permanent("a Notion property is only written as part of a page update"));
         }
-        let comment = format!("{}\n\n{}", Stamp::defuse(text.trim_end()), stamp.line());
-        if !rich_text::fits(&comment) {
-            return Ok(Shown::TooLong);
-        }
-        self.post_comment(&page_id(card)?, &rich_text::plain(&comment)).await?;
+        let text = text.trim_end();
+        let is_result = matches!(stamp.kind, StampKind::Result | StampKind::Excerpt);
+        let styled = if is_result { result_spans(text) } else { rich_text::linked(text) };
+        // Each change of style takes one of the comment's items, so plain text may fit where styled text does not.
+        let comment = signed_comment(styled, stamp).or_else(|| signed_comment(vec![Span::plain(text)], stamp));
+        let Some(comment) = comment else { return Ok(Shown::TooLong) };
+        self.post_comment(&page_id(card)?, &comment).await?;
         Ok(Shown::Yes)
     }
 

@@ -6,8 +6,9 @@ use super::wire::{Action, Card, Member};
 use crate::User;
 
 /// The logged actions that change where a card is, as a `filter`.
-pub(super) const PLACE_ACTIONS: &str = "updateCard:idList,updateCard:closed,createCard,copyCard,emailCard,\
-    convertToCardFromCheckItem,moveCardToBoard,moveCardFromBoard,deleteCard,addMemberToCard,removeMemberFromCard";
+pub(super) const PLACE_ACTIONS: &str = "updateCard:idList,updateCard:closed,updateCard:dueComplete,createCard,copyCard,\
+    emailCard,moveInboxCardToBoard,copyInboxCard,convertToCardFromCheckItem,\
+    moveCardToBoard,moveCardFromBoard,deleteCard,addMemberToCard,removeMemberFromCard";
 /// The actions that change the columns. They name no card, though a list takes its cards along.
 pub(super) const LIST_ACTIONS: &str = "createList,updateList,moveListToBoard,moveListFromBoard";
 pub(super) const COMMENT_ACTIONS: &str = "commentCard,copyCommentCard";
@@ -40,6 +41,9 @@ impl Action {
             "createCard" | "copyCard" | "emailCard" | "convertToCardFromCheckItem" | "moveCardToBoard" => {
                 &self.data.list
             }
+            // Trello does not document these two.
+            "moveInboxCardToBoard" | "copyInboxCard" if self.data.list_after.is_some() => &self.data.list_after,
+            "moveInboxCardToBoard" | "copyInboxCard" => &self.data.list,
             _ => &None,
         };
         list.as_ref().map(|list| list.id.as_str())
@@ -55,8 +59,9 @@ impl Action {
         if self.is_among("addMemberToCard,removeMemberFromCard") { self.data.id_member.as_deref() } else { None }
     }
 
+    /// True if it took its card out of the archive, or unticked it.
     pub fn restores(&self) -> bool {
-        self.kind == "updateCard" && self.data.old.closed == Some(true)
+        self.kind == "updateCard" && self.data.old.closed.or(self.data.old.due_complete) == Some(true)
     }
 
     pub fn actor(&self) -> User {

@@ -28,7 +28,7 @@ use self::poll::Progress;
 use self::schema::Schema;
 use self::url::Address;
 use crate::cache::Cache;
-use crate::hosted::{HasSchema, OneOrMany, OutputKey, SchemaCache, outputs};
+use crate::hosted::{HasSchema, OneOrMany, OutputKey, SchemaCache, outputs, unusable_filter};
 use crate::http::Rate;
 use crate::kinds::Kind;
 use crate::{
@@ -102,6 +102,9 @@ pub(crate) fn open(settings: &Settings, context: Context) -> Result<Arc<dyn Boar
 pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     if !url::is_trello(pasted.url) {
         return Ok(None);
+    }
+    if pasted.url.query_pairs().any(|(key, value)| key == "filter" && !value.is_empty()) {
+        return Err(unusable_filter("Use the address without its `?filter=`"));
     }
     let settings = Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
     let board = Trello::new(&settings, pasted.secrets.clone(), None)?;

@@ -14,7 +14,7 @@ use crate::http::Request;
 use crate::{Arrival, Attachment, Card, CardId, CardText, Error, Place, Priority, Result, Source, fold_name};
 
 pub(super) const CARD_FIELDS: &str =
-    "idBoard,idList,name,closed,dueComplete,isTemplate,pos,idMembers,labels,shortLink,shortUrl";
+    "idBoard,idList,name,closed,dueComplete,isTemplate,cardRole,pos,idMembers,labels,shortLink,shortUrl";
 
 /// Turns a position into an integer. Trello renumbers the cards before two positions get too close for this scale.
 const POSITION_SCALE: f64 = 65_536.0;
@@ -203,7 +203,8 @@ pub(super) fn comments(schema: &Schema, card: &wire::Card) -> Vec<PostedComment>
 }
 
 pub(super) fn files(schema: &Schema, card: &wire::Card) -> Vec<PostedFile> {
-    let copied_at = card.actions.iter().find(|action| action.kind == "copyCard").map(|action| action.date);
+    let copied_at =
+        card.actions.iter().find(|action| action.is_among("copyCard,copyInboxCard")).map(|action| action.date);
     let file = |file: &wire::Attachment| {
         let origin = match Origin::us_if(file.id_member.as_ref() == Some(&schema.me.id)) {
             Origin::Us if copied_at.is_some() && file.date <= copied_at => Origin::Copied,

@@ -46,7 +46,7 @@ impl Schema {
 
     /// Whether the card is on this board, and neither it nor its list is archived.
     pub fn shows(&self, card: &wire::Card) -> bool {
-        !card.closed && card.id_board == self.board.id && self.column_index(&card.id_list).is_some()
+        !card.closed && card.is_work() && card.id_board == self.board.id && self.column_index(&card.id_list).is_some()
     }
 
     pub fn field(&self, name: &str) -> Option<&wire::CustomField> {

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use crate::hosted::pasted_url;
 use crate::{Error, Result};
 
 /// A short link or an id, which is case-sensitive.
@@ -23,8 +24,7 @@ pub(super) fn is_id(text: &str) -> bool {
 impl Address {
     /// The message does not quote the address, since an invitation's is a secret.
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let url = Url::parse(text).or_else(|_| Url::parse(&format!("https://{text}"))).ok().filter(is_trello);
+        let url = pasted_url(text).ok().filter(is_trello);
         let segments: Vec<_> = url.iter().filter_map(Url::path_segments).flatten().collect();
         let link = |segment: &str| {
             let link = segment.strip_suffix(".json").unwrap_or(segment);

@@ -125,6 +125,8 @@ pub struct Card {
     #[serde(default, deserialize_with = "or_default")]
     pub is_template: bool,
     #[serde(default, deserialize_with = "if_readable")]
+    card_role: Option<String>,
+    #[serde(default, deserialize_with = "if_readable")]
     pub pos: f64,
     #[serde(default, deserialize_with = "or_default")]
     pub id_members: Vec<String>,
@@ -147,6 +149,13 @@ pub struct Card {
     pub attachments: Vec<Attachment>,
     #[serde(default, deserialize_with = "or_default")]
     pub actions: Vec<Action>,
+}
+
+impl Card {
+    /// False for a line between cards, and for a card that only points to something else.
+    pub fn is_work(&self) -> bool {
+        !matches!(self.card_role.as_deref(), Some("separator" | "mirror" | "link" | "board"))
+    }
 }
 
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use super::schema::Schema;
 use super::{Trello, wire};
 use crate::hosted::{
     HasSchema, InCode, Origin, Pieces, Posting, Shown, Stamp, Target, content_type, excerpt, find_post, inert_markdown,
-    len_utf16, send_post, send_receipt,
+    len_utf16, send_post, send_receipt, text_file_token,
 };
 use crate::http::{Method, Upload};
 use crate::{CardId, Change, Error, Landed, Output, Rendering, Result, Token, Write};
@@ -71,7 +71,8 @@ impl Trello {
         }
         let pieces = pieces_on(&schema, &card, &write.token);
         if !fits(text) {
-            let Some(file_name) = pieces.file else { return Ok(Landed::No) };
+            let shared = || pieces_on(&schema, &card, &text_file_token(self, id, write)).file;
+            let Some(file_name) = pieces.file.or_else(shared) else { return Ok(Landed::No) };
             let in_field = find_field(&schema, &card, name, &excerpt(text, EXCERPT_LENGTH, &file_name));
             return Ok(Landed::together([Landed::Yes, in_field]));
         }

@@ -1,6 +1,7 @@
 //! Markdown as a flat list of elements and text, from which a page builds nodes without ever parsing HTML.
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use kanbridge_connectors::markup::{Markup, as_markdown};
+use pulldown_cmark::{Event, Tag};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -18,9 +19,9 @@ pub enum Piece {
 }
 
 pub fn pieces(markdown: &str) -> Vec<Piece> {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let markup = Markup::new(&as_markdown(markdown));
     let whole = |name, text: &str| vec![Piece::Open(name), Piece::Text(text.to_owned()), Piece::Close];
-    let pieces = Parser::new_ext(markdown, options).flat_map(|event| match event {
+    let pieces = markup.events().flat_map(|(event, _)| match event {
         Event::Start(tag) => vec![open(tag)],
         Event::End(_) => vec![Piece::Close],
         Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => vec![Piece::Text(text.into_string())],
@@ -60,6 +61,16 @@ fn open(tag: Tag<'_>) -> Piece {
 #[cfg(test)]
 mod tests {
     use super::Piece::{Close, Link, Open, Text};
+
+    #[test]
+    fn a_models_answer_reads_as_it_was_meant() {
+        let text = |text: &str| Text(text.to_owned());
+        let link = Link("https://a.example/b".into());
+        let expected = [Open("strong"), text("注意："), Close, text("见"), link, text("https://a.example/b"), Close];
+        assert_eq!(super::pieces("**注意：**见https://a.example/b")[1..8], expected);
+        assert!(super::pieces("| a<br>b |\n|---|").contains(&Open("br")));
+        assert_eq!(super::pieces("{\"_a_\": 1}"), [Open("pre"), text("{\"_a_\": 1}\n"), Close]);
+    }
 
     #[test]
     fn html_stays_text_and_only_web_addresses_are_links() {

@@ -78,9 +78,14 @@ macro_rules! hosted_board {
 }
 
 hosted_board!(on_notion, notion::Fake::start(), typing::a_blank_card_waits_until_it_is_typed_and_takes_no_room);
-hosted_board!(on_trello, trello::Fake::start(), setup::check_fix_registers_the_webhook);
-hosted_board!(on_jira, jira::Fake::start());
-hosted_board!(on_linear, linear::Fake::start());
+hosted_board!(
+    on_trello,
+    trello::Fake::start(),
+    setup::check_fix_registers_the_webhook,
+    setup::an_address_with_a_filter_that_cannot_be_applied_is_refused
+);
+hosted_board!(on_jira, jira::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
+hosted_board!(on_linear, linear::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
 
 /// Set-ups that take other paths through their connector.
 mod on_trello_with_labels {

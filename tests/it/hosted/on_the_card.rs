@@ -57,3 +57,15 @@ pub async fn the_log_names_a_card_by_its_key(mut site: Site) {
     let line = log.lines().find(|line| line.contains("Editor started")).unwrap();
     assert!(line.contains(name) && (name == card || !line.contains(&card)), "{line}");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_jira_issue_that_leaves_the_filter_during_its_run_loses_the_mark() {
+    let mut site = Site::new(jira::Fake::start());
+    site.set("jql", "labels = Editor");
+    let (card, _gate) = (site.enter_at("Review", "Editor", "Tides"), site.model.hold_next());
+    site.start_with_webhooks(NEVER).await;
+    eventually("the card shows that an agent works", || site.look(&card).working).await;
+    site.fake.assign(OWNER, &card, None);
+    eventually("the mark is off", || !site.look(&card).working).await;
+    assert_eq!(site.control().count(&[Kind::Mark]), 2);
+}

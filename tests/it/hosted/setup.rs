@@ -61,3 +61,10 @@ pub async fn check_fix_registers_the_webhook(mut site: Site) {
     site.project.ok(&["check", "--fix"]);
     site.finished(&site.enter("Tides")).await;
 }
+
+pub async fn an_address_with_a_filter_that_cannot_be_applied_is_refused(site: Site) {
+    std::fs::remove_file(site.project.path("kanbridge.toml")).unwrap();
+    let url = format!("{}?filter=mine", site.fake.pasted_url());
+    let (passed, said) = site.says(&["init", "--url", &url, "--api-url", &site.fake.api_url(), "--executor", "claude"]);
+    assert!(!passed && said.contains("filter") && !site.project.path("kanbridge.toml").exists(), "{said}");
+}

@@ -63,7 +63,18 @@ impl Site {
     pub fn init_from_url(&self) -> String {
         std::fs::remove_file(self.project.path("kanbridge.toml")).unwrap();
         let (url, api_url) = (self.fake.pasted_url(), self.fake.api_url());
-        assert!(self.says(&["init", "--url", &url, "--api-url", &api_url, "--executor", "claude"]).0);
+        assert!(
+            self.says(&[
+                "init",
+                "--url",
+                url.trim_start_matches("https://"),
+                "--api-url",
+                &api_url,
+                "--executor",
+                "claude"
+            ])
+            .0
+        );
         let config: toml::Table = self.project.read("kanbridge.toml").parse().unwrap();
         self.configure_all_but_boards();
         config["boards"].as_table().unwrap().keys().next().unwrap().clone()

@@ -2,22 +2,22 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd};
 
 use super::{Attrs, Kind, Mark, Node, Style};
+use crate::markup::Markup;
 
 /// Eight levels of list. Deeper blocks join the one around them.
 const MAX_DEPTH: usize = 17;
 
 pub(in crate::jira) fn from_markdown(markdown: &str) -> Node {
-    let mut builder = Builder { source: markdown, ..Builder::default() };
-    for (event, range) in
-        Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).into_offset_iter()
-    {
+    let markup = Markup::new(markdown);
+    let mut builder = Builder { source: markup.source(), ..Builder::default() };
+    for (event, range) in markup.events() {
         builder.keep_definitions(&event, &range);
         builder.event(event, range);
     }
-    builder.skip_to(markdown.len());
+    builder.skip_to(markup.source().len());
     builder.end_paragraph();
     let definitions = std::mem::take(&mut builder.definitions);
     builder.blocks.extend(definitions);
@@ -69,8 +69,9 @@ impl Builder<'_> {
                 self.end_paragraph();
                 self.add(if self.open.is_empty() { Node::new(Kind::Rule, Vec::new()) } else { Node::lines("---") });
             }
+            Event::TaskListMarker(done) => self.write(if done { "[x] " } else { "[ ] " }, false),
             // These need options that are off.
-            Event::InlineMath(_) | Event::DisplayMath(_) | Event::FootnoteReference(_) | Event::TaskListMarker(_) => {}
+            Event::InlineMath(_) | Event::DisplayMath(_) | Event::FootnoteReference(_) => {}
         }
     }
 
@@ -286,7 +287,7 @@ impl Builder<'_> {
         for item in &list.content {
             let [paragraph @ Node { kind: Kind::Paragraph, .. }] = &item.content[..] else { return None };
             let (first, rest) = paragraph.content.split_first().filter(|(first, _)| first.marks.is_empty())?;
-            let boxes = [("[ ] ", "TODO"), ("[x] ", "DONE"), ("[X] ", "DONE")];
+            let boxes = [("[ ] ", "TODO"), ("[x] ", "DONE")];
             let (text, state) = boxes.iter().find_map(|(tick, state)| Some((first.text.strip_prefix(tick)?, state)))?;
             let mut content = Vec::new();
             append(&mut content, text, Vec::new());

@@ -3,13 +3,15 @@
 mod from_markdown;
 mod to_markdown;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 pub(super) use from_markdown::from_markdown;
 pub(super) use to_markdown::to_markdown;
 
 use super::wire::lenient;
 use crate::hosted::Stamp;
+use crate::markup::split_at_addresses;
 
 /// Jira's own limit is 32,767, and reports differ on what it counts.
 const SIZE_LIMIT: usize = 30_000;
@@ -23,12 +25,18 @@ pub(super) struct Node {
     version: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "lenient")]
     attrs: Option<Box<Attrs>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "readable_nodes")]
     content: Vec<Node>,
     #[serde(skip_serializing_if = "String::is_empty")]
     text: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "lenient")]
     marks: Vec<Mark>,
+}
+
+/// A node of a shape that we do not expect becomes an empty one of no known kind, which the prompt then names.
+fn readable_nodes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Node>, D::Error> {
+    let nodes: Option<Vec<Value>> = Option::deserialize(from)?;
+    Ok(nodes.into_iter().flatten().map(|node| Node::deserialize(node).unwrap_or_default()).collect())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +67,8 @@ enum Kind {
     InlineCard,
     Media,
     MediaInline,
+    DecisionItem,
+    Caption,
     #[default]
     #[serde(other)]
     Other,
@@ -113,6 +123,8 @@ struct Attrs {
     alt: Option<String>,
     #[serde(skip_serializing)]
     timestamp: Option<String>,
+    #[serde(skip_serializing)]
+    extension_key: Option<String>,
 }
 
 impl Node {
@@ -135,7 +147,7 @@ impl Node {
         Self { version: Some(1), ..Self::new(Kind::Doc, content) }
     }
 
-    /// Text in which nothing is taken as markup.
+    /// Text in which nothing is taken as markup, and addresses are links.
     pub fn plain(text: &str) -> Self {
         Self::doc(vec![Self::lines(text)])
     }
@@ -146,8 +158,11 @@ impl Node {
             if index > 0 {
                 content.push(Self::new(Kind::HardBreak, Vec::new()));
             }
-            if !line.is_empty() {
-                content.push(Self::text(line, Vec::new()));
+            // Jira does not link an address by itself.
+            for (piece, is_address) in split_at_addresses(line) {
+                let attrs = || Box::new(Attrs { href: Some(piece.to_owned()), ..Attrs::default() });
+                let link = is_address.then(|| Mark { style: Style::Link, attrs: Some(attrs()) });
+                content.push(Self::text(piece, Vec::from_iter(link)));
             }
         }
         Self::new(Kind::Paragraph, content)

@@ -13,7 +13,7 @@ fn random_markdown(seed: u64) -> (String, Vec<String>) {
         "![%](https://example.com/%)", "[![%](https://example.com/%)](https://example.com/%)", "<https://example.com/%>",
         "<%@example.com>", "\n\n[%]: https://example.com/% '%'\n", "[%]: %\n", "[a]", "\n\n[a]: https://example.com/%\n",
         "\n> | % |\n> |---|\n> | % | % |\n", "\n- | % |\n  |---|\n  | % | % |\n", "Vec<%>", "\n<div>\n%\n</div>\n",
-        "<!-- % -->", "&amp;", "\\", "😀", "漢字", "@%", "[^%]", "$%$",
+        "<!-- % -->", "&amp;", "\\", "😀", "漢字", "：**", " https://example.com/% ", "<br>", "@%", "[^%]", "$%$",
     ];
     let mut random = fastrand::Rng::with_seed(seed);
     let shape: String = (0..random.usize(0..40)).map(|_| PIECES[random.usize(..PIECES.len())]).collect();
@@ -71,6 +71,19 @@ fn an_ordinary_answer_comes_back_as_it_was() {
 }
 
 #[test]
+fn a_models_markdown_becomes_what_it_meant_and_reads_back_as_it_was() {
+    let markdown = "**注意：**见 **https://a.example 的说明**\n\n| a<br>b |\n| --- |";
+    let json = adf(markdown);
+    let texts = &json["content"][0]["content"];
+    assert_eq!(texts[0], json!({"type": "text", "text": "注意：", "marks": [{"type": "strong"}]}));
+    let link = json!({"type": "link", "attrs": {"href": "https://a.example"}});
+    assert_eq!(texts[2]["marks"][0], link);
+    assert!(json["content"][1].to_string().contains("hardBreak"));
+    assert_eq!(to_markdown(&from_markdown(markdown)), markdown);
+    assert_eq!(json!(Node::plain("At https://a.example."))["content"][0]["content"][1]["marks"][0], link);
+}
+
+#[test]
 fn nesting_is_bounded() {
     for opener in ["- ", "> ", "> - ", "1. ", "**a *", "[", "!["] {
         let markdown = format!("{}deep", opener.repeat(5000));
@@ -103,11 +116,14 @@ fn what_people_put_in_attributes_and_unknown_nodes_is_read() {
         ]},
         {"type": "expand", "attrs": {"title": "More"}, "content": [{"type": "paragraph", "content": [text("inside")]}]},
         {"type": "newThing", "attrs": {"text": 7}, "content": [text("future")]},
+        {"type": "extension", "attrs": {"extensionKey": "drawio"}},
+        {"type": "paragraph", "content": [text("a "), {"type": "text", "text": {"rich": 1}}]},
         {"type": "mediaSingle", "content": [{"type": "media", "attrs": {"id": "m", "alt": "plan.png"}}]},
     ]});
     assert_eq!(
         to_markdown(&serde_json::from_value(doc).unwrap()),
-        "@Dana :tada: LATE 2026-12-25 https://example.com/a\n\nMore\n\ninside\n\nfuture\n\n[attachment: plan.png]"
+        "@Dana :tada: LATE 2026-12-25 https://example.com/a\n\nMore\n\ninside\n\nfuture\n\n\
+         (drawio, which kanbridge cannot read)\n\na (an element, which kanbridge cannot read)\n\n[attachment: plan.png]"
     );
 }
 

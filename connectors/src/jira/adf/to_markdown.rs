@@ -112,6 +112,10 @@ fn label(node: &Node) -> String {
         .or(attr(&node.attrs, |attrs| &attrs.title));
     match node.kind {
         Kind::Media | Kind::MediaInline => format!("[attachment: {}]", text.unwrap_or("unnamed")),
+        Kind::Other if text.is_none() && node.content.is_empty() => {
+            let what = attr(&node.attrs, |attrs| &attrs.extension_key).unwrap_or("an element");
+            format!("({what}, which kanbridge cannot read)")
+        }
         Kind::Mention => text.unwrap_or("@someone").to_owned(),
         _ => text.unwrap_or_default().to_owned(),
     }
@@ -125,7 +129,11 @@ fn inline(nodes: &[Node]) -> String {
 fn styled(nodes: &[Node], styles: &[Style]) -> String {
     let Some((&style, inner)) = styles.split_first() else { return nodes.iter().map(bare).collect() };
     fn mark(node: &Node, style: Style) -> Option<&Mark> {
-        node.marks.iter().find(|mark| mark.style == style)
+        // An address that links to itself reads as the bare text that it was made from.
+        let is_bare = |mark: &Mark| {
+            attr(&mark.attrs, |attrs| &attrs.href) == Some(&node.text) && attr(&mark.attrs, |it| &it.title).is_none()
+        };
+        node.marks.iter().find(|mark| mark.style == style && !is_bare(mark))
     }
     let runs = nodes.chunk_by(|a, b| mark(a, style) == mark(b, style));
     runs.map(|run| match run.first().and_then(|node| mark(node, style)) {

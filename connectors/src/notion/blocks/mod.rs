@@ -2,6 +2,7 @@
 //!
 //! Notion's own Markdown import is not used: it refuses some valid Markdown, and turns tags into mentions.
 
+mod comment;
 mod language;
 mod parse;
 mod render;
@@ -10,6 +11,7 @@ mod tests;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+pub(super) use self::comment::comment_spans;
 pub(super) use self::render::{inline, to_markdown};
 use super::rich_text::{self, MAX_ITEMS, MAX_REQUEST_BYTES, Span, Weight};
 use super::url::Id;
@@ -110,6 +112,7 @@ impl Block {
             has_children: !self.children.is_empty(),
             content,
             children: self.children.iter().map(Self::as_read).collect(),
+            is_unread: false,
         }
     }
 

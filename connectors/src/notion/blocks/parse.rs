@@ -3,32 +3,40 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd};
 use url::Url;
 
 use super::{Block, Kind, REQUEST, language};
 use crate::hosted::cut_utf16;
+use crate::markup::Markup;
 use crate::notion::rich_text::{self, MAX_ITEMS, MAX_UNITS, Span, Style, Weight};
 
 /// The most that the text of one block, or one row of a table, may take of a request.
 const MAX_BLOCK_BYTES: usize = 100_000;
 
 pub(super) fn outline(markdown: &str) -> Vec<(usize, Block)> {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let mut events = Parser::new_ext(markdown, options).into_offset_iter();
-    let mut outline = Outline { source: markdown, ..Outline::default() };
-    for (event, range) in events.by_ref() {
+    let markup = Markup::new(markdown);
+    let mut outline = Outline { source: markup.source(), ..Outline::default() };
+    for (event, range) in markup.events() {
         outline.take(event, range);
     }
     // A renderer hides definitions that nothing refers to, but they are often a list of sources.
-    let definitions = events.reference_definitions().iter().map(|(_, definition)| definition);
-    let mut unused: Vec<_> = definitions.filter(|definition| !outline.targets.contains(&*definition.dest)).collect();
-    unused.sort_by_key(|definition| definition.span.start);
-    for definition in unused {
-        outline.push(markdown.get(definition.span.clone()).unwrap_or_default(), false);
-        outline.end_text(Kind::Paragraph);
+    for (target, definition) in markup.definitions() {
+        if !outline.targets.contains(&target) {
+            outline.spans.extend(rich_text::linked(definition));
+            outline.end_text(Kind::Paragraph);
+        }
     }
     outline.blocks
+}
+
+/// The text of events that hold no block.
+pub(super) fn spans_of<'a>(events: impl Iterator<Item = (Event<'a>, Range<usize>)>) -> Vec<Span> {
+    let mut outline = Outline::default();
+    for (event, range) in events {
+        outline.take(event, range);
+    }
+    outline.spans
 }
 
 #[derive(Default)]

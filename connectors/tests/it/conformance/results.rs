@@ -10,7 +10,7 @@ use super::*;
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     "\n", "\n\n", "\r\n", "\r", "\t", "  ", "    ", "\u{a0}", "\u{3000}", "\u{2060}", "\u{feff}", "tide", "潮汐表", "**注意：**请先",
-    "🌊", "@owner", "a@b.example", "<b>", "</div>", "<!-- x", "<script>", "&amp;", "&#64;x", "# ", "- ", "- [x] ", "3. ", "> ",
+    "🌊", "@owner", "a@b.example", "<b>", "</div>", "<!-- x", "<script>", "&amp;", "https://a.example", "<br>", "&#64;x", "# ", "- ", "- [x] ", "3. ", "> ",
     "*", "_a_", "~~", "`", "```", "```json\n", "~~~\n", "---", "| a | b |\n|---|---|\n| 1 |", "\\", "\\n", "[a](b)", "[a]: /b",
     "![i](https://a.example/i.png)", "<https://a.example>", "https://linear.app/a/profiles/b", "{\"a_b_c\": \"*\\\"*\"}", "…",
     "kanbridge · result 9 · Writer · kb0123456789abcdef",
@@ -135,4 +135,36 @@ pub async fn an_upload_names_who_attached_it(fake: impl Hosted) {
     rig.fake.attach(GUEST, &id, "notes.txt", b"Mine.");
     let author = rig.filled(&id).await.attachments.remove(0).author.expect("an author");
     assert!(author.handles.contains(&rig.fake.handle(GUEST)), "{author:?}");
+}
+
+pub async fn a_long_result_is_attached_once_whatever_the_outputs(fake: impl Hosted) {
+    let mut rig = Rig::start(fake).await;
+    let text = awkward_text(0);
+    let mut several = each_output(&rig.fake);
+    several.retain(|keys| keys.contains('['));
+    for keys in several.into_iter().chain(["output = ['file', 'comment']"]) {
+        configure(&mut rig, keys).await;
+        let id = rig.add("Tides");
+        for to in rig.board.capabilities().outputs {
+            let writes = [write(Change::Result { agent: "Writer".into(), number: 1, text: text.clone(), to })];
+            let sent = jiff::Timestamp::now();
+            rig.send(&id, &writes).await;
+            assert_eq!(rig.find(&id, &writes, sent).await, Landed::Yes, "{keys}");
+            rig.send(&id, &again(&writes)).await;
+        }
+        assert_eq!(rig.look(&id).our_files.len(), 1, "{keys}");
+    }
+}
+
+/// For a board that renders comments itself, which it does by CommonMark's rules.
+pub async fn chinese_emphasis_and_a_break_in_a_cell_survive_the_vendors_parser(fake: impl Hosted) {
+    use pulldown_cmark::{Event, Options, Parser, Tag};
+    let rig = Rig::start(fake).await;
+    let text = "**注意：**请先<br>备份\n\n| a<br>b |\n|---|";
+    let id = card_with(&rig, text).await;
+    let comment = rig.look(&id).our_comments.remove(0);
+    let events: Vec<Event<'_>> = Parser::new_ext(&comment, Options::ENABLE_TABLES).collect();
+    assert!(events.contains(&Event::Start(Tag::Strong)), "{comment:?}");
+    assert_eq!(events.iter().filter(|event| matches!(event, Event::InlineHtml(_))).count(), 1, "{comment:?}");
+    assert_eq!(rig.filled(&id).await.results[0].text, text);
 }

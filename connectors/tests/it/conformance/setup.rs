@@ -110,3 +110,9 @@ pub async fn only_a_signed_delivery_is_believed(fake: impl Hosted) {
     rig.reopen();
     assert_eq!(judge(&*rig.board, &delivery.headers, &delivery.body), Verdict::Disabled);
 }
+
+pub async fn an_address_works_without_its_scheme(fake: impl Hosted) {
+    let keys = format!("url = '{}'", fake.pasted_url().trim_start_matches("https://"));
+    let rig = Rig::with(fake, &keys).await;
+    assert_eq!(rig.read(&rig.add("Tides")).await.title, "Tides");
+}

@@ -15,6 +15,7 @@ use crate::conformance::{Rig, file, write};
 
 board_conformance!(Fake::start());
 hosted_conformance!(Fake::start());
+conformance_cases! { Fake::start(); results::a_long_result_is_attached_once_whatever_the_outputs, setup::an_address_works_without_its_scheme, }
 
 /// The cases that depend on what an assignee is.
 macro_rules! with_agents_as {

@@ -66,6 +66,12 @@ async fn a_board_a_project_a_filter_and_jql_each_choose_their_cards() {
         ("/jira/software/projects/OPS/boards/12", "", &["Plain", "Labelled"][..]),
         ("/jira/software/projects/OPS/boards/12", "labels = Writer OR project = HR", &["Labelled"]),
         ("/jira/core/projects/HR/board", "", &["Theirs"]),
+        ("/jira/software/projects/OPS/boards/12?jql=labels%20%3D%20Writer", "", &["Labelled"]),
+        ("/jira/software/projects/OPS/boards/12?label=Writer,Editor", "", &["Labelled"]),
+        ("/jira/software/projects/OPS/boards/12?quickFilter=3", "", &["Labelled"]),
+        ("/jira/software/projects/OPS/list?jql=labels%20is%20EMPTY", "", &["Plain"]),
+        ("/jira/software/projects/OPS/list?filter=labels%20is%20EMPTY", "labels = Writer", &[]),
+        ("/jira/software/c/projects/OPS/issues?jql=labels%20is%20EMPTY", "", &["Plain"]),
         ("/issues/?filter=10020", "", &["Plain", "Labelled"]),
         ("/issues/?jql=labels%20is%20EMPTY%20ORDER%20BY%20created", "", &["Plain", "Theirs"]),
         ("/", "project in (OPS, HR)", &["Plain", "Labelled", "Theirs"]),
@@ -89,9 +95,48 @@ async fn a_scrum_board_leaves_out_its_backlog_and_says_so_of_a_card_that_we_add(
 }
 
 #[tokio::test]
+async fn a_team_managed_board_leaves_out_its_backlog_and_the_next_poll_shows_what_comes_from_there() {
+    for features in [vec!["jsw.agility.backlog", "jsw.agility.sprints"], vec!["jsw.agility.backlog"]] {
+        let mut rig = start_with(|state| state.features = Some(features), "").await;
+        let [first, second, planned] = ["First", "Second", "Planned"].map(|title| rig.add(title));
+        let place = |fake: &Fake, card: &str, is_planned: bool| {
+            fake.with(|state| {
+                let issue = state.issue(card);
+                issue.in_sprint = is_planned;
+                issue.in_backlog = !is_planned;
+                issue.updated -= jiff::SignedDuration::from_hours(1);
+            });
+        };
+        for (card, is_planned) in [(&first, false), (&second, false), (&planned, true)] {
+            place(&rig.fake, card, is_planned);
+        }
+        assert_eq!(titles(&rig).await, ["Planned"]);
+        assert_eq!((rig.sweep().await.len(), rig.poll().await.len()), (1, 1));
+        assert_eq!(rig.board.read(&second.as_str().into()).await, Ok(None));
+
+        place(&rig.fake, &second, true);
+        assert!(rig.poll().await.iter().any(|hint| hint.card.as_str() == second));
+        assert_eq!(rig.read(&second).await.title, "Second");
+    }
+}
+
+#[tokio::test]
+async fn a_card_that_we_add_is_a_task_in_any_language_and_does_not_stay_in_the_backlog() {
+    let change = |state: &mut State| {
+        state.translated = true;
+        state.features = Some(vec!["jsw.agility.backlog"]);
+    };
+    let rig = start_with(change, "").await;
+    let card = rig.board.create(&rig.new_card("Draft", "New")).await.unwrap();
+    assert_eq!(rig.fake.with(|state| state.issue(card.as_str()).kind.clone()).unwrap(), "10002");
+    assert_eq!(titles(&rig).await, ["New"]);
+}
+
+#[tokio::test]
 async fn check_names_each_thing_that_is_wrong() {
     type Spoil = fn(&mut State);
-    let cases: [(Spoil, &str, &str); 9] = [
+    let cases: [(Spoil, &str, &str); 10] = [
+        (|state| state.lacks.push("ADMINISTER_PROJECTS"), "", "mails an issue's watchers"),
         (|state| state.lacks.push("TRANSITION_ISSUES"), "", "lacks \"TRANSITION_ISSUES\""),
         (|state| state.lacks.push("BROWSE_PROJECTS"), "", "BROWSE_PROJECTS"),
         (|state| state.attachments_off = true, "", "attachments are off"),

@@ -152,3 +152,30 @@ async fn a_user_answers_to_name_email_or_id_and_an_unknown_assignee_moves_nothin
         assert_eq!(rig.look(&card).column, "Draft");
     }
 }
+
+#[tokio::test]
+async fn the_mark_is_off_before_a_status_that_forbids_edits_also_after_a_restart() {
+    let mut rig = start_with(|state| state.locked = vec![state.status_id("Done")], "").await;
+    for restarts in [false, true] {
+        let card = rig.add("Tides");
+        rig.board.mark(&card.as_str().into(), true).await.unwrap();
+        if restarts {
+            rig.restart().await;
+        }
+        rig.send(&card, &[rig.move_to(&rig.read(&card).await, "Done", None)]).await;
+        rig.board.mark(&card.as_str().into(), false).await.unwrap();
+        assert!(rig.look(&card).column == "Done" && !rig.look(&card).working);
+    }
+}
+
+#[tokio::test]
+async fn labels_change_without_a_mail_where_the_account_may_ask_for_that() {
+    for (lacks, mails) in [(vec![], 0), (vec!["ADMINISTER_PROJECTS"], 3)] {
+        let rig = start_with(|state| state.lacks = lacks, "").await;
+        let card = rig.add("Tides");
+        rig.board.mark(&card.as_str().into(), true).await.unwrap();
+        rig.send(&card, &[rig.move_to(&rig.read(&card).await, "Review", Some("Editor"))]).await;
+        assert!(rig.look(&card).assignees == ["Editor"] && !rig.look(&card).working);
+        assert_eq!(rig.fake.with(|state| state.mails), mails);
+    }
+}

@@ -126,3 +126,28 @@ async fn only_a_link_into_linears_storage_is_an_upload() {
     rig.fake.attach(OWNER, &card, "chart.png", b"png");
     assert_eq!(Vec::from_iter(rig.filled(&card).await.attachments.into_iter().map(|it| it.name)), ["chart.png"]);
 }
+
+#[tokio::test]
+async fn an_embedded_upload_is_an_attachment_once() {
+    let rig = start().await;
+    let card = rig.add("Tides");
+    let url = rig.fake.with(|state| state.add_upload("text/csv", 3, Some("1,2".into())));
+    let embed = |href: &str| {
+        format!("<linear-embed node-type=\"file\">{}</linear-embed>\n\n", json!({ "href": href, "name": "tides.csv" }))
+    };
+    let body =
+        [embed(&url), embed(&format!("{url}?signature=1")), embed("https://a.example/b"), "<linear-embed>{".into()];
+    rig.fake.edit_body(OWNER, &card, &body.concat());
+    let [file] = &rig.filled(&card).await.attachments[..] else { panic!("not one attachment") };
+    assert_eq!(file.name, "tides.csv");
+    assert_eq!(rig.board.download(file, 10).await.unwrap(), "1,2");
+}
+
+#[tokio::test]
+async fn an_inline_comment_comes_with_its_passage() {
+    let rig = start().await;
+    let card = rig.add("Tides");
+    let comment = json!({ "issueId": card, "body": "Make this 12.", "quotedText": "ten\nports" });
+    rig.fake.with(|state| state.create_comment(OWNER, &comment).map(drop).ok()).unwrap();
+    assert_eq!(rig.filled(&card).await.comments[0].text, "> ten\n> ports\n\nMake this 12.");
+}

@@ -83,6 +83,14 @@ async fn a_project_joins_its_teams_states_by_name() {
 
     let added = rig.board.create(&rig.new_card("Draft", "New")).await.unwrap();
     assert_eq!(rig.fake.with(|state| state.entity(added.as_str())["projectId"].clone()), project);
+
+    // An issue that leaves the project during its run does not keep the mark.
+    rig.board.mark(&added, true).await.unwrap();
+    assert!(rig.look(added.as_str()).working);
+    rig.fake.with(|state| state.entity(added.as_str())["projectId"].take());
+    assert_eq!(rig.board.read_and_acknowledge(&added).await, Ok(None));
+    rig.board.mark(&added, false).await.unwrap();
+    assert!(!rig.look(added.as_str()).working);
 }
 
 #[tokio::test]

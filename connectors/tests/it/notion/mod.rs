@@ -9,6 +9,7 @@ use kanbridge_fakes::notion::{Fake, Layout};
 
 board_conformance!(Fake::start());
 hosted_conformance!(Fake::start());
+conformance_cases! { Fake::start(); results::a_long_result_is_attached_once_whatever_the_outputs, setup::an_address_works_without_its_scheme, }
 
 /// People as assignees, and a comment as the working mark.
 mod new_board {

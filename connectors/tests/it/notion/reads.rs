@@ -199,3 +199,37 @@ async fn every_open_comment_is_read_and_only_our_own_stamps_count() {
     let card = rig.filled(&card).await;
     assert_eq!((card.comments.len(), &*card.comments[0].text, card.results.len()), (111, "0", 0));
 }
+
+#[tokio::test]
+async fn what_cannot_be_read_is_named_and_links_and_captions_are_read() {
+    let rig = Rig::start(Fake::start()).await;
+    let (other, card) = (rig.add("Style guide"), rig.fake.add_card(OWNER, "Draft", "Tides", ""));
+    for (kind, content) in [
+        ("unsupported", json!({ "block_type": "button" })),
+        ("meeting_notes", json!({})),
+        ("synced_block", json!({})),
+        ("link_to_page", json!({ "type": "page_id", "page_id": other })),
+        ("code", json!({ "rich_text": "ls", "language": "bash", "caption": "Run this first" })),
+    ] {
+        rig.fake.add_block(OWNER, &card, kind, content);
+    }
+    let unread = "(more content, which kanbridge cannot read)";
+    let expected = format!(
+        "(a block of the type button, which kanbridge cannot read)\n\n{unread}\n\n{unread}\n\n\
+         (a link to a page: Style guide https://www.notion.so/{})\n\n```bash\nls\n```\nRun this first",
+        other.replace('-', "")
+    );
+    assert_eq!(rig.filled(&card).await.body, expected);
+    assert_eq!(rig.board.read_with_text(&card.into()).await.unwrap().unwrap().1.body, expected);
+}
+
+#[tokio::test]
+async fn a_page_with_too_many_nested_blocks_is_read_in_part() {
+    let rig = Rig::start(Fake::start()).await;
+    let card = rig.add("Tides");
+    for _ in 0..1100 {
+        rig.fake.add_block(OWNER, &card, "synced_block", json!({}));
+    }
+    assert_eq!(rig.filled(&card).await.body.matches("cannot read").count(), 1100);
+    assert!(rig.fake.control().count(&[Kind::Read]) < 1020);
+}

@@ -50,6 +50,37 @@ async fn a_database_its_data_source_and_its_page_all_give_the_real_fields() {
 }
 
 #[tokio::test]
+async fn a_cards_link_and_a_page_with_the_database_in_a_column_lead_to_the_board() {
+    let fake = Fake::start();
+    fake.rules(|rules| rules.in_column = true);
+    let card = fake.add_card(OWNER, "Ideas", "Tides", "For pilots.");
+    for path in [PARENT_PAGE, &format!("Tides-{}", card.replace('-', ""))] {
+        let found = discovered(&fake, path).await.unwrap();
+        assert!(found.settings.contains(&("data_source", Setting::Text(DATA_SOURCE.into()))), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_view_that_hides_cards_is_refused() {
+    let rig = Rig::open(Fake::start(), "");
+    let path = format!("{DATABASE}?v={VIEW}");
+    let filter = |name| serde_json::json!({ "and": [{ "property": "Agent", "select": { "equals": name } }] });
+    rig.fake.rules(|rules| rules.view_filter = filter(""));
+    assert!(discovered(&rig.fake, &path).await.is_ok());
+    rig.fake.rules(|rules| rules.view_filter = filter("Writer"));
+    assert!(discovered(&rig.fake, &path).await.unwrap_err().message.contains("without filters"));
+    assert!(problems(&rig, &Needs::default(), false).await.contains("without filters"));
+}
+
+#[tokio::test]
+async fn fix_adds_a_status_in_a_workspace_of_any_language() {
+    let rig = Rig::open(Fake::start(), "");
+    rig.fake.rules(|rules| rules.group_names = ["待办", "进行中", "已完成"]);
+    assert_eq!(problems(&rig, &Needs { columns: vec!["QA".into()], ..Needs::default() }, true).await, "");
+    assert!(rig.fake.columns().contains(&"QA".into()));
+}
+
+#[tokio::test]
 async fn the_view_chooses_among_data_sources_and_properties() {
     let fake = Fake::of(Layout::Chinese);
     fake.rename_property("状态", "Étape");

@@ -277,3 +277,43 @@ async fn a_field_that_a_person_edited_is_the_latest_result() {
         assert_eq!(Vec::from_iter(card.results.iter().map(|result| result.text.as_str())), expected);
     }
 }
+
+#[tokio::test]
+async fn a_token_shows_once_in_the_body_and_in_no_property() {
+    let rig = Rig::start(Fake::start()).await;
+    let card = rig.add("Tides");
+    let text = "High.\n\nkanbridge · end\n\nLow.";
+    let writes = [rig.result("Writer", 1, text), rig.move_to(&rig.read(&card).await, "Review", None)];
+    rig.send(&card, &writes).await;
+    assert_eq!(rig.look(&card).count(writes[0].token.as_str()), 1);
+    assert_eq!(rig.filled(&card).await.results[0].text, text);
+    assert_eq!(rig.fake.shown_page(&card)["properties"]["kanbridge"]["rich_text"][0]["plain_text"], "\u{2060}");
+    assert_eq!(rig.find(&card, &writes, jiff::Timestamp::now()).await, Landed::Yes);
+}
+
+#[tokio::test]
+async fn the_closing_line_and_the_receipt_of_version_0_1_are_still_read() {
+    let rig = Rig::start(Fake::start()).await;
+    let card = rig.add("Tides");
+    let writes = [rig.result("Writer", 1, "High."), rig.move_to(&rig.read(&card).await, "Review", None)];
+    rig.send(&card, &writes[..1]).await;
+    rig.fake.edit_ours(&card, "· end", &format!("· end · {}", writes[0].token));
+    rig.fake.set(OWNER, &card, "kanbridge", &[&format!("moved · {}", writes[1].token)]);
+    assert_eq!(rig.filled(&card).await.results[0].text, "High.");
+    assert_eq!(rig.find(&card, &writes, jiff::Timestamp::now()).await, Landed::Yes);
+}
+
+#[tokio::test]
+async fn a_models_markdown_is_styled_and_linked_in_the_body_and_in_a_comment() {
+    for output in ["body", "comment"] {
+        let rig = Rig::with(Fake::start(), &format!("output = '{output}'")).await;
+        let (card, text) = (rig.add("Tides"), "**注意：**见https://a.example。");
+        rig.send(&card, &[rig.result("Writer", 1, text), note("At https://b.example/")]).await;
+        let items = rig.fake.rich_text(&card);
+        let item = |text: &str| items.iter().find(|item| item["plain_text"] == text).expect(text);
+        assert_eq!(item("注意：")["annotations"]["bold"], true);
+        assert_eq!(item("https://a.example")["href"], "https://a.example/");
+        assert_eq!(item("https://b.example/")["href"], "https://b.example/");
+        assert_eq!(rig.filled(&card).await.results[0].text, text);
+    }
+}

@@ -14,6 +14,8 @@ use crate::conformance::{Rig, again, file, long_draft, write};
 
 board_conformance!(Fake::start());
 hosted_conformance!(Fake::start());
+conformance_cases! { Fake::start(); results::a_long_result_is_attached_once_whatever_the_outputs, setup::an_address_works_without_its_scheme, }
+conformance_cases! { Fake::start(); results::chinese_emphasis_and_a_break_in_a_cell_survive_the_vendors_parser, }
 
 /// The cases that depend on what an assignee is.
 mod agents_as_labels {

@@ -140,3 +140,33 @@ async fn our_move_is_no_hint_but_a_drag_by_the_tokens_owner_is() {
     rig.fake.move_card(BRIDGE, &card, "Review");
     assert_eq!(changed(&rig.poll().await), [&card]);
 }
+
+#[tokio::test]
+async fn a_card_from_the_inbox_and_an_unticked_one_show_at_the_next_poll() {
+    let mut rig = start().await;
+    for kind in ["moveInboxCardToBoard", "copyInboxCard"] {
+        let card = rig.fake.with(|state| state.add_from_inbox(OWNER, kind, "Draft", "Tides"));
+        assert_eq!(changed(&rig.poll().await), [&card]);
+        let read = rig.read(&card).await;
+        assert!(read.arrival.is_some() && read.moved_by.unwrap().handles.contains(&OWNER.into()));
+    }
+    let card = rig.add("Ticked");
+    rig.fake.with(|state| state.tick(OWNER, &card, true));
+    assert!(rig.read(&card).await.closed && changed(&rig.poll().await).is_empty());
+    rig.fake.with(|state| state.tick(GUEST, &card, false));
+    assert_eq!(changed(&rig.poll().await), [&card]);
+    let read = rig.read(&card).await;
+    assert!(!read.closed && read.moved_by.unwrap().handles.contains(&GUEST.into()));
+}
+
+#[tokio::test]
+async fn separators_mirrors_and_links_are_no_cards() {
+    let mut rig = start().await;
+    for role in ["separator", "mirror", "link", "board"] {
+        let card = rig.add("---");
+        rig.fake.with(|state| state.card(&card).role = Some(role));
+        assert_eq!(rig.board.read(&card.into()).await, Ok(None));
+    }
+    assert!(rig.sweep().await.iter().all(|hint| hint.listed.is_none()));
+    assert_eq!(rig.board.list().await.unwrap().cards, []);
+}

@@ -41,6 +41,7 @@ impl Service for State {
             (_, ["storage", ..]) => Kind::Storage,
             (_, [.., "search", "jql"]) if body["reconcileIssues"].is_array() => Kind::Read,
             (_, [.., "search", "jql"]) => Kind::Poll,
+            ("GET", [_, _, _, "issue", "createmeta", ..]) => Kind::Setup,
             ("GET", [_, _, _, "issue", ..] | [_, _, _, "attachment", "content", _]) => Kind::Read,
             ("PUT", _) if steps.iter().any(is_mark) => Kind::Mark,
             ("PUT", _) if assigns || !steps.is_empty() => Kind::Move,
@@ -122,6 +123,12 @@ impl State {
                 Err(Reply::json(401, &json!({ "code": 401, "message": "Unauthorized; scope does not match" })))
             }
             ["rest", "agile", "1.0", "board", "12", "configuration"] => Ok(json(self.configuration())),
+            ["rest", "agile", "1.0", "board", "12", "features"] => self.board_features().map(json),
+            ["rest", "agile", "1.0", "board", "12", "quickfilter", "3"] => {
+                Ok(json(json!({ "id": 3, "name": "Writer's", "jql": "labels = Writer" })))
+            }
+            ["rest", "agile", "1.0", "board", "12", "issue"] => self.move_to_board(&body(request)?),
+            ["rest", "software", "1.0", "board", "12", "backlog"] => self.backlog(request).map(json),
             ["rest", "webhooks", "1.0", "webhook", id @ ..] => self.webhook(request, id.first().copied()),
             ["rest", "api", _, "search"] => Err(refusal(410, "The requested API has been removed.")),
             ["rest", "api", "3", "search", "jql"] => self.search(&body(request)?).map(json),

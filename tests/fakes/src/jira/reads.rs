@@ -10,9 +10,13 @@ use super::state::*;
 use super::views::{project, user};
 use crate::kit::Request;
 
-/// Each with its id, and whether it is a sub-task.
-pub(super) const ISSUE_TYPES: [(&str, &str, bool); 3] =
-    [("10003", "Sub-task", true), ("10000", "Epic", false), ("10002", "Task", false)];
+/// Each with its id, its name in English and in Chinese, and its level.
+pub(super) const ISSUE_TYPES: [(&str, &str, &str, i32); 4] = [
+    ("10003", "Sub-task", "子任务", -1),
+    ("10000", "Epic", "长篇故事", 1),
+    ("10004", "Bug", "缺陷", 0),
+    ("10002", "Task", "任务", 0),
+];
 
 /// The values of a parameter that is repeated or holds commas.
 fn listed<'a>(request: &'a Request, name: &str) -> Vec<&'a str> {
@@ -41,10 +45,36 @@ impl State {
             "id": 12, "name": "Content", "type": if self.scrum { "scrum" } else { "kanban" }, "filter": { "id": "10020" },
             "columnConfig": { "columns": Vec::from_iter(self.columns.iter().map(column)), "constraintType": "none" },
         });
-        if !self.scrum {
+        if self.features.is_some() {
+            board["type"] = "simple".into();
+        } else if !self.scrum {
             board["subQuery"] = json!({ "query": "fixVersion in unreleasedVersions() OR fixVersion is EMPTY" });
         }
         board
+    }
+
+    pub(super) fn board_features(&self) -> Outcome {
+        let on = self.features.as_ref().ok_or_else(|| refusal(400, "The board is not team-managed."))?;
+        let feature =
+            |name| json!({ "feature": name, "state": if on.contains(&name) { "ENABLED" } else { "DISABLED" } });
+        Ok(json!({ "features": (["jsw.agility.backlog", "jsw.agility.sprints"].map(feature)) }))
+    }
+
+    /// One issue to a page.
+    pub(super) fn backlog(&self, request: &Request) -> Outcome {
+        let mut found =
+            Query::parse(request.param("jql").unwrap_or_default()).map_err(|it| refusal(400, &it))?.run(self);
+        found.retain(|issue| issue.in_backlog);
+        let at = request.param("nextPageToken").map_or(0, |token| token.parse().expect("a token"));
+        let issues = Vec::from_iter(found.get(at).map(|issue| self.issue_json(issue, &[], &[])));
+        Ok(json!({ "issues": issues, "nextPageToken": (at + 1 < found.len()).then(|| (at + 1).to_string()) }))
+    }
+
+    fn issue_types(&self) -> [Value; 4] {
+        ISSUE_TYPES.map(|(id, english, chinese, level)| {
+            let name = if self.translated { chinese } else { english };
+            json!({ "id": id, "name": name, "untranslatedName": english, "subtask": level < 0, "hierarchyLevel": level })
+        })
     }
 
     /// There is no total and no offset, and without `fields` there are only ids.
@@ -93,9 +123,12 @@ impl State {
             ["project", key] => project(known_project(key)?),
             ["project", key, "statuses"] => {
                 known_project(key)?;
-                let kind =
-                    |(id, name, subtask)| json!({ "id": id, "name": name, "subtask": subtask, "statuses": statuses() });
-                json!(ISSUE_TYPES.map(kind))
+                let kind = |it: Value| json!({ "id": it["id"], "name": it["name"], "subtask": it["subtask"], "statuses": statuses() });
+                json!(self.issue_types().map(kind))
+            }
+            ["issue", "createmeta", key, "issuetypes"] => {
+                known_project(key)?;
+                page(request, "issueTypes", self.issue_types().into())
             }
             ["label"] => {
                 let labels: BTreeSet<_> = self.issues.iter().flat_map(Issue::labels).collect();

@@ -96,6 +96,10 @@ pub struct Issue {
     pub values: Value,
     pub properties: Value,
     pub in_sprint: bool,
+    /// Of a board that has a backlog and no sprints.
+    pub in_backlog: bool,
+    /// The id of its type, if it was added through the API.
+    pub kind: Option<String>,
     pub comments: Vec<Comment>,
     pub files: Vec<File>,
     /// The changelog, oldest first.
@@ -155,6 +159,14 @@ pub struct State {
     /// The JQL of the board's filter, which is number 10020.
     pub filter: String,
     pub scrum: bool,
+    /// Makes the board a team-managed one, with these features on, such as `jsw.agility.sprints`.
+    pub features: Option<Vec<&'static str>>,
+    /// The statuses with `jira.issue.editable=false`.
+    pub locked: Vec<u64>,
+    /// The account's language is Chinese.
+    pub translated: bool,
+    /// How many mails about our edits have gone to watchers.
+    pub mails: usize,
     pub data_center: bool,
     /// The token works only at the gateway.
     pub scoped_token: bool,
@@ -275,6 +287,8 @@ impl State {
             values,
             properties: json!({}),
             in_sprint: false,
+            in_backlog: false,
+            kind: None,
             comments: Vec::new(),
             files: Vec::new(),
             history: Vec::new(),

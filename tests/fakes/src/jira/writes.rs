@@ -32,7 +32,18 @@ impl State {
             ("POST", ["issueLink"]) => self.add_link(&body(request)?),
             ("PUT", ["issue", id]) => {
                 self.permit("EDIT_ISSUES")?;
-                self.edit(BRIDGE, self.visible(id)?, &body(request)?).map(|()| Reply::empty(204))
+                let at = self.visible(id)?;
+                if self.locked.contains(&self.issues[at].status) {
+                    return Err(refusal(400, "The issue is not editable in its current workflow state."));
+                }
+                // Jira's document says that it ignores the parameter without this permission. People report a 403.
+                let is_quiet = request.param("notifyUsers") == Some("false");
+                if is_quiet {
+                    self.permit("ADMINISTER_PROJECTS")?;
+                }
+                self.edit(BRIDGE, at, &body(request)?)?;
+                self.mails += usize::from(!is_quiet);
+                Ok(Reply::empty(204))
             }
             ("DELETE", ["issue", id]) => {
                 let at = self.visible(id)?;
@@ -176,7 +187,7 @@ impl State {
         let fields = &body["fields"];
         let project =
             project_id(named(&fields["project"])).ok_or_else(|| bad_field("project", "Specify a valid project."))?;
-        if !ISSUE_TYPES.iter().any(|(id, _, subtask)| *id == named(&fields["issuetype"]) && !subtask) {
+        if !ISSUE_TYPES.iter().any(|(id, _, _, level)| *id == named(&fields["issuetype"]) && *level >= 0) {
             return Err(bad_field("issuetype", "Specify a valid issue type."));
         }
         let mut values = json!({ "summary": self.accepted("summary", &fields["summary"])? });
@@ -184,11 +195,23 @@ impl State {
             values[id] = self.accepted(id, value)?;
         }
         let id = self.add_issue(BRIDGE, project, self.statuses[0].id, values).to_string();
+        let has_backlog = self.features.as_ref().is_some_and(|on| on.contains(&"jsw.agility.backlog"));
         let issue = self.issue(&id);
+        issue.in_backlog = has_backlog;
+        issue.kind = Some(named(&fields["issuetype"]).into());
         for property in items(&body["properties"]) {
             issue.properties[named(property)] = property["value"].clone();
         }
         Ok(Reply::json(201, &json!({ "id": id, "key": issue.key(), "self": format!("{SITE}/rest/api/3/issue/{id}") })))
+    }
+
+    /// It does not count as an update of the issues.
+    pub(super) fn move_to_board(&mut self, body: &Value) -> Outcome<Reply> {
+        for id in items(&body["issues"]) {
+            let at = self.visible(id.as_str().unwrap_or_default())?;
+            self.issues[at].in_backlog = false;
+        }
+        Ok(Reply::empty(204))
     }
 
     fn add_link(&mut self, body: &Value) -> Outcome<Reply> {

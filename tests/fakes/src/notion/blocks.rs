@@ -9,6 +9,8 @@ use super::state::{BOT, Block, Comment, State, time, user};
 use super::{DATABASE, PARENT_PAGE};
 use crate::kit::Request;
 
+const COLUMN_LIST: &str = "c0100000-0000-4000-8000-000000000001";
+const COLUMN: &str = "c0100000-0000-4000-8000-000000000002";
 const TEXT_BLOCKS: &str = "paragraph heading_1 heading_2 heading_3 heading_4 bulleted_list_item numbered_list_item to_do toggle quote callout";
 /// A part of Notion's list. Its spec, against which requests are validated as well, has the whole.
 const LANGUAGES: &str = "bash,c,c#,c++,css,diff,docker,go,html,java,javascript,json,markdown,mermaid,plain text,python,\
@@ -26,6 +28,15 @@ impl Draft {
     pub fn paragraph(text: &str) -> Self {
         let content = json!({ "rich_text": typed(text), "color": "default", "icon": null });
         Self { kind: "paragraph".into(), content, upload: None, children: Vec::new() }
+    }
+
+    pub fn typed(kind: &str, mut content: Value) -> Self {
+        for key in ["rich_text", "caption"] {
+            if let Some(text) = content[key].as_str() {
+                content[key] = typed(text);
+            }
+        }
+        Self { kind: kind.into(), content, upload: None, children: Vec::new() }
     }
 
     fn count(&self) -> usize {
@@ -111,10 +122,12 @@ impl State {
             }
             None => block.content.clone(),
         };
+        let has_children =
+            !block.children.is_empty() || matches!(&*block.kind, "unsupported" | "meeting_notes" | "synced_block");
         let parent = if block.parent == block.page { "page_id" } else { "block_id" };
         merged(
             envelope(id, &block.author, block.created, json!({ "type": parent, parent: block.parent })),
-            json!({ "type": block.kind, &block.kind: content, "has_children": !block.children.is_empty() }),
+            json!({ "type": block.kind, &block.kind: content, "has_children": has_children }),
         )
     }
 
@@ -128,11 +141,20 @@ impl State {
 
     pub fn list_children(&self, id: &str, request: &Request) -> Outcome {
         let paging = Paging::of_query(request)?;
-        if self.reach(id, PARENT_PAGE).is_ok() {
-            let block = envelope(DATABASE, BOT, Timestamp::UNIX_EPOCH, json!({ "type": "page_id", "page_id": id }));
-            let more =
-                json!({ "type": "child_database", "child_database": { "title": "Plan" }, "has_children": false });
-            return paging.list("block", &[DATABASE], |_| merged(block.clone(), more.clone()));
+        let around_database = [(PARENT_PAGE, ""), (COLUMN_LIST, "column_list"), (COLUMN, "column")];
+        let chain = &around_database[..if self.rules.in_column { 3 } else { 1 }];
+        if let Some(at) = chain.iter().position(|(outer, _)| self.reach(id, outer).is_ok()) {
+            let (child, kind) = chain.get(at + 1).copied().unwrap_or((DATABASE, "child_database"));
+            let block = envelope(child, BOT, Timestamp::UNIX_EPOCH, json!({ "type": "page_id", "page_id": id }));
+            let content = if child == DATABASE { json!({ "title": "Plan" }) } else { json!({}) };
+            let more = json!({ "type": kind, kind: content, "has_children": child != DATABASE });
+            return paging.list("block", &[child], |_| merged(block.clone(), more.clone()));
+        }
+        match self.content.blocks.get(id).map(|block| block.kind.as_str()) {
+            Some("unsupported" | "meeting_notes") => return Err(invalid("Block type is not supported via the API.")),
+            // Its original is on a page that is not shared.
+            Some("synced_block") => return Err(not_found(id)),
+            _ => {}
         }
         paging.list("block", self.family(id)?.1, |id| self.show_block(id))
     }

@@ -19,7 +19,7 @@ pub fn show_choice(choice: &Choice) -> Value {
     json!({ "id": choice.id, "name": choice.name, "color": "default" })
 }
 
-fn show_property(property: &Property) -> Value {
+fn show_property(property: &Property, groups: &[&str]) -> Value {
     let option = |choice| merged(show_choice(choice), json!({ "description": null }));
     let options: Vec<_> = property.options.iter().map(option).collect();
     let group = |(n, name): (usize, &&str)| {
@@ -27,7 +27,7 @@ fn show_property(property: &Property) -> Value {
         json!({ "id": format!("group-{n}"), "name": name, "color": "gray", "option_ids": ids })
     };
     let details = match property.kind.as_str() {
-        "status" => json!({ "options": options, "groups": GROUPS.iter().enumerate().map(group).collect::<Vec<_>>() }),
+        "status" => json!({ "options": options, "groups": groups.iter().enumerate().map(group).collect::<Vec<_>>() }),
         "select" | "multi_select" => json!({ "options": options }),
         "number" => json!({ "format": "number" }),
         "relation" => json!({
@@ -80,14 +80,19 @@ impl State {
         Ok(json!({
             "object": "view", "id": id, "parent": { "type": "database_id", "database_id": DATABASE }, "name": "Board",
             "type": "board", "created_time": made, "last_edited_time": made, "url": address(DATABASE),
+            "filter": self.rules.view_filter,
             "data_source_id": DATA_SOURCE, "configuration": { "type": "board", "group_by": group_by },
         }))
     }
 
     pub fn data_source(&self, id: &str) -> Outcome {
         self.reach(id, DATA_SOURCE)?;
-        let properties: Map<_, _> =
-            self.content.properties.iter().map(|it| (it.name.clone(), show_property(it))).collect();
+        let properties: Map<_, _> = self
+            .content
+            .properties
+            .iter()
+            .map(|it| (it.name.clone(), show_property(it, &self.rules.group_names)))
+            .collect();
         let more = json!({
             "parent": { "type": "database_id", "database_id": DATABASE },
             "database_parent": { "type": "page_id", "page_id": PARENT_PAGE },

@@ -151,6 +151,21 @@ impl Fake {
         self.server.with(|state| insert(state, user, card, at, Draft::paragraph(text)));
     }
 
+    /// Adds a block of any type at the end. A string as its `rich_text` or `caption` stands for typed text.
+    pub fn add_block(&self, user: &str, card: &str, kind: &str, content: Value) {
+        self.server.with(|state| insert(state, user, card, None, Draft::typed(kind, content)));
+    }
+
+    /// The items of text in the page's top-level blocks and its comments, with their styles and links.
+    pub fn rich_text(&self, card: &str) -> Vec<Value> {
+        self.server.with(|state| {
+            let blocks =
+                state.content.pages[card].children.iter().map(|id| &state.content.blocks[id].content["rich_text"]);
+            let comments = state.content.comments.values().filter(|it| it.page == card).map(|it| &it.text);
+            blocks.chain(comments).flat_map(items).cloned().collect()
+        })
+    }
+
     pub fn resolve_comments(&self, card: &str) {
         self.server.with(|state| state.content.comments.values_mut().for_each(|it| it.resolved |= it.page == card));
     }

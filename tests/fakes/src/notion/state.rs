@@ -23,6 +23,12 @@ pub struct Rules {
     pub personal_token: bool,
     /// The database has a second data source.
     pub second_source: bool,
+    /// The database is in a column of its page, and not at the top level.
+    pub in_column: bool,
+    /// The view's `filter`.
+    pub view_filter: Value,
+    /// What replies call the groups of a status. Requests must use [`GROUPS`].
+    pub group_names: [&'static str; 3],
     /// A free workspace that has used up its blocks.
     pub out_of_blocks: bool,
     /// Where a query stops.
@@ -41,6 +47,9 @@ impl Default for Rules {
             denied: Vec::new(),
             personal_token: false,
             second_source: false,
+            in_column: false,
+            view_filter: Value::Null,
+            group_names: GROUPS,
             out_of_blocks: false,
             row_cap: 10_000,
             upload_limit: 5 << 20,

@@ -86,6 +86,8 @@ pub struct Card {
     pub pos: f64,
     pub closed: bool,
     pub complete: bool,
+    /// `separator`, `mirror`, `link` or `board`.
+    pub role: Option<&'static str>,
     pub due: Option<String>,
     pub members: Vec<String>,
     pub labels: Vec<String>,
@@ -231,6 +233,19 @@ impl State {
         let id = self.insert(Card { list: list.clone(), name: name.into(), desc: desc.into(), ..Card::default() });
         self.record_on(user, "createCard", &id, json!({ "list": self.list_ref(&list) }));
         id
+    }
+
+    /// `kind` is `moveInboxCardToBoard` or `copyInboxCard`.
+    pub fn add_from_inbox(&mut self, user: &str, kind: &'static str, list: &str, name: &str) -> String {
+        let list = self.list_id(list);
+        let id = self.insert(Card { list: list.clone(), name: name.into(), ..Card::default() });
+        self.record_on(user, kind, &id, json!({ "list": self.list_ref(&list) }));
+        id
+    }
+
+    pub fn tick(&mut self, user: &str, id: &str, complete: bool) {
+        self.card(id).complete = complete;
+        self.record_update(user, id, json!({ "dueComplete": !complete }));
     }
 
     /// With its attachments and comments.

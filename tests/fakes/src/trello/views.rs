@@ -96,7 +96,7 @@ impl State {
             "pos": card.pos, "closed": card.closed, "dueComplete": card.complete, "isTemplate": false, "due": card.due,
             "idMembers": card.members, "idLabels": card.labels, "labels": labels.map(Label::json).collect::<Value>(),
             "shortLink": card.short_link, "shortUrl": format!("https://trello.com/c/{}", card.short_link),
-            "aiMetadata": null,
+            "aiMetadata": null, "cardRole": card.role,
         })
     }
 
