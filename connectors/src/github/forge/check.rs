@@ -45,12 +45,20 @@ pub(super) struct Access {
 struct Rule {
     #[serde(rename = "type")]
     kind: String,
+    ruleset_id: u64,
+}
+
+#[derive(Deserialize)]
+struct Ruleset {
+    name: String,
+    current_user_can_bypass: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Protection {
     pattern: String,
+    is_admin_enforced: bool,
     lock_branch: bool,
     restricts_pushes: bool,
     requires_approving_reviews: bool,
@@ -59,13 +67,13 @@ struct Protection {
 }
 
 impl Protection {
-    fn forbids_pushes_to(&self, branch: &str) -> bool {
+    /// `None` if it lets us push. A list of those who may push can include our account, through a team.
+    fn level(&self) -> Option<Level> {
         let forbids = self.lock_branch
-            || self.restricts_pushes
             || self.requires_approving_reviews
             || self.requires_status_checks
             || self.requires_commit_signatures;
-        forbids && fits(&self.pattern, branch)
+        if forbids { Some(Level::Error) } else { self.restricts_pushes.then_some(Level::Warning) }
     }
 }
 
@@ -87,10 +95,13 @@ impl GitHub {
             let remedy = "use a classic token or an app's, since a fine-grained one cannot be given that right";
             findings.push(Finding::new(Level::Error, format!("the token cannot read the checks of {name}; {remedy}")));
         }
-        if let Some(rule) = self.rule_against(branch).await? {
+        let rule = match self.ruleset_against(branch).await? {
+            Some(rule) => Some((Level::Error, rule)),
+            None => self.protection_against(branch, &access).await?,
+        };
+        if let Some((level, rule)) = rule {
             let remedy = format!("exempt the cards' branches from it, or let {login} bypass it");
-            // GitHub does not tell whether we may bypass the rule.
-            findings.push(Finding::new(Level::Warning, format!("{branch} is protected in {name} by {rule}; {remedy}")));
+            findings.push(Finding::new(level, format!("{branch} is protected in {name} by {rule}; {remedy}")));
         }
         Ok(())
     }
@@ -125,23 +136,34 @@ impl GitHub {
         }
     }
 
-    /// A repository may have no rulesets in its plan, and may show its older protection rules only to admins.
-    async fn rule_against(&self, branch: &str) -> Result<Option<String>> {
-        let url = self.client.repository_url(&self.full_name(), ["rules", "branches", branch]);
-        let request = Request::get(url).query("per_page", 100);
-        let answer =
-            self.client.http.send(request.tolerate(StatusCode::FORBIDDEN).tolerate(StatusCode::NOT_FOUND)).await?;
+    /// A repository may have no rulesets in its plan, which shows as a refusal.
+    async fn ruleset_against(&self, branch: &str) -> Result<Option<String>> {
+        let name = self.full_name();
+        let request = Request::get(self.client.repository_url(&name, ["rules", "branches", branch]));
+        let request = request.query("per_page", 100).tolerate(StatusCode::FORBIDDEN).tolerate(StatusCode::NOT_FOUND);
+        let answer = self.client.http.send(request).await?;
         let rules: Vec<Rule> = if answer.status.is_success() { answer.json()? } else { Vec::new() };
-        if let Some(rule) = rules.iter().find(|rule| RULES_AGAINST_PUSHES.contains(&rule.kind.as_str())) {
-            return Ok(Some(format!("a ruleset's rule `{}`", rule.kind)));
+        for rule in rules.iter().filter(|rule| RULES_AGAINST_PUSHES.contains(&rule.kind.as_str())) {
+            let url = self.client.repository_url(&name, ["rulesets", &rule.ruleset_id.to_string()]);
+            let ruleset: Ruleset = self.client.http.send(Request::get(url)).await?.json()?;
+            if !matches!(ruleset.current_user_can_bypass.as_deref(), Some("always" | "exempt")) {
+                return Ok(Some(format!("the rule `{}` of the ruleset \"{}\"", rule.kind, ruleset.name)));
+            }
         }
+        Ok(None)
+    }
+
+    /// The older kind of rule, which GitHub may show only to admins.
+    async fn protection_against(&self, branch: &str, access: &Access) -> Result<Option<(Level, String)>> {
         let call = Call::new(queries::PROTECTIONS, self.variables(json!({})));
         let protections: Vec<Protection> = match self.client.all(call).await {
             Err(error) if error.class == ErrorClass::Permanent => Vec::new(),
             outcome => outcome?,
         };
-        let protection = protections.into_iter().find(|protection| protection.forbids_pushes_to(branch));
-        Ok(protection.map(|protection| format!("the rule for `{}`", protection.pattern)))
+        let is_admin = access.viewer_permission.as_deref() == Some("ADMIN");
+        let mut binding =
+            protections.iter().filter(|it| fits(&it.pattern, branch) && (it.is_admin_enforced || !is_admin));
+        Ok(binding.find_map(|rule| Some((rule.level()?, format!("the rule for `{}`", rule.pattern)))))
     }
 }
 

@@ -80,7 +80,7 @@ operations! {
 
     PROTECTIONS = "query Protections($owner: String!, $name: String!, $after: String) {
       repository(owner: $owner, name: $name) { page: branchProtectionRules(first: 100, after: $after) {
-        nodes { pattern lockBranch restrictsPushes requiresApprovingReviews requiresStatusChecks
+        nodes { pattern isAdminEnforced lockBranch restrictsPushes requiresApprovingReviews requiresStatusChecks
           requiresCommitSignatures }
         pageInfo { hasNextPage endCursor } } } }";
 

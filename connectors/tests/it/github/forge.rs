@@ -301,7 +301,7 @@ async fn check_names_each_obstacle() {
     rig.fake.with(|state| {
         let rule = json!({
             "pattern": "old/*", "lockBranch": false, "restrictsPushes": false, "requiresApprovingReviews": true,
-            "requiresStatusChecks": false, "requiresCommitSignatures": false,
+            "isAdminEnforced": false, "requiresStatusChecks": false, "requiresCommitSignatures": false,
         });
         let rule = state.add("BranchProtectionRule", rule);
         state.link(&state.repository.clone(), "branchProtectionRules", &rule);
@@ -309,6 +309,10 @@ async fn check_names_each_obstacle() {
     });
     assert_eq!(rig.problems("kanbridge/a").await, "");
     assert!(rig.problems("old/a").await.contains("`old/*`"));
+    rig.fake.protect("new/*");
+    assert!(rig.problems("new/a").await.contains("`update`"));
+    rig.fake.with(|state| state.roles.insert(BRIDGE.into(), "admin"));
+    assert_eq!([rig.problems("old/a").await, rig.problems("new/a").await], ["", ""]);
 
     rig.fake.report(&rig.fake.head("main").unwrap(), "test", Ci::Passed, "");
     rig.fake.with(|state| state.narrow_token = true);

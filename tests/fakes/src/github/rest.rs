@@ -25,6 +25,10 @@ impl State {
                 let rules = self.rules.iter().filter(|(pattern, _)| *pattern == branch || applies(pattern));
                 Reply::json(200, &rules.map(|(_, kind)| json!({ "type": kind, "ruleset_id": 1 })).collect::<Value>())
             }
+            ("GET", ["rulesets", "1"]) => {
+                let bypass = if self.role(BRIDGE) == "admin" { "always" } else { "never" };
+                Reply::json(200, &json!({ "id": 1, "name": "Branches", "current_user_can_bypass": bypass }))
+            }
             ("POST", ["pulls"]) if self.narrow_token => {
                 message(403, "Resource not accessible by personal access token")
             }
