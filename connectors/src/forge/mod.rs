@@ -55,13 +55,6 @@ pub struct Repository {
     pub secrets: Arc<dyn Secrets>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Found {
-    pub number: u64,
-    pub url: String,
-    pub state: PullRequestState,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct NewPullRequest<'a> {
     pub branch: &'a str,

@@ -6,13 +6,16 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::card::Batch;
+use super::card::{Batch, Opening, PullRequestReply};
 use super::storage::BlobId;
 use crate::answer::{Rules, TeamAnswers};
 use crate::model::card::{Card, CardText};
 use crate::model::error::{Error, Result};
 use crate::model::ids::{CardId, ExecutorName, RunKey};
-use crate::model::write::{Landed, NewCard};
+use crate::model::publishing::{BaseMerge, Branches, PublishFailure, Pushed};
+use crate::model::pull_request::{Commit, Found};
+use crate::model::workspace::WorkspaceId;
+use crate::model::write::{Landed, NewCard, Token};
 use crate::prompt::Extras;
 
 #[derive(Debug)]
@@ -33,6 +36,18 @@ pub enum Call {
     Find(Batch, Timestamp, ReplyTo<Landed>),
     /// Show or hide the working mark.
     Mark(bool, ReplyTo<()>),
+    Code(CodeCall),
+}
+
+/// Carries out a [`CodeWrite`](super::CodeWrite).
+#[derive(Debug)]
+pub enum CodeCall {
+    Push { workspace: WorkspaceId, key: Option<String>, title: String, reply: ReplyTo<Result<Pushed, PublishFailure>> },
+    Open { opening: Opening, title: String, card_url: Option<String>, reply: ReplyTo<Found> },
+    /// On a `resend`, the token is looked for first.
+    Reply { comment: PullRequestReply, token: Token, resend: bool, reply: ReplyTo<()> },
+    MergeBase(Branches, ReplyTo<BaseMerge>),
+    RemoveWorkspace { workspace: WorkspaceId, merged: Commit, reply: ReplyTo<()> },
 }
 
 impl Call {
@@ -46,6 +61,7 @@ impl Call {
             Self::Create(_, reply) => reply.with(Err(error)),
             Self::Send(_, reply) | Self::Mark(_, reply) => reply.with(Err(error)),
             Self::Find(.., reply) => reply.with(Err(error)),
+            Self::Code(_) => Reply(Box::new(Returned::Code(Err(error)))),
         }
     }
 
@@ -54,7 +70,7 @@ impl Call {
             Self::Read(_) | Self::ReadWithText(_) | Self::Fill(..) | Self::Find(..) => false,
             // What is loaded must have been stored first.
             Self::Prepare(_, _, texts, _) => !texts.is_empty(),
-            Self::LoadAnswers(..) | Self::Create(..) | Self::Send(..) | Self::Mark(..) => true,
+            Self::LoadAnswers(..) | Self::Create(..) | Self::Send(..) | Self::Mark(..) | Self::Code(_) => true,
         }
     }
 }
@@ -65,8 +81,18 @@ pub struct RunTarget {
     pub executor: ExecutorName,
     /// Its tools decide which files it can read.
     pub agent: String,
-    /// See [`Job::workspace_suffix`](crate::model::attempt::Job::workspace_suffix).
-    pub workspace_suffix: Option<String>,
+    pub workspace: WorkspaceId,
+    pub pull_request: Option<PullRequestQuery>,
+}
+
+/// A pull request in the workspace's repository, to be read for a run together with the logs of its failed checks.
+#[derive(Debug)]
+pub struct PullRequestQuery {
+    pub number: u64,
+    /// Jobs that had failed when the card was sent back.
+    pub failed_jobs: Vec<u64>,
+    /// The run is for its feedback, and so waits while it cannot be read.
+    pub is_required: bool,
 }
 
 /// What a run's prompt is made from.
@@ -127,4 +153,12 @@ pub(super) enum Returned {
         working: bool,
         result: Result<()>,
     },
+    Code(Result<CodeReturned>),
+}
+
+pub(super) enum CodeReturned {
+    Pushed(Result<Pushed, PublishFailure>),
+    Opened(Found),
+    BaseMerged(BaseMerge),
+    Done,
 }

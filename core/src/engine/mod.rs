@@ -26,8 +26,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use board::{BoardRecord, StageTimes};
-pub use calls::{Call, Reply, ReplyTo, RunInputs, RunTarget};
-pub use card::{Alert, Batch, CardRecord, PendingWrite, Purpose, RequestState, Run, Transition, WriteKind};
+pub use calls::{Call, CodeCall, PullRequestQuery, Reply, ReplyTo, RunInputs, RunTarget};
+pub use card::{Alert, Batch, CardRecord, CodeWrite, Opening, PullRequestReply, PendingWrite, Purpose, RequestState, Run, Transition, WriteKind};
 pub use handover::SharedState;
 pub use polling::BACKLOG_LIMIT;
 pub use protocol::*;
@@ -66,11 +66,12 @@ impl Engine {
         state.set_time(now);
         match event {
             Event::Reloaded(settings) => state.reload(settings),
-            Event::Wake(name) => {
-                if let Some(board) = state.boards.get_mut(&name) {
-                    board.poller.wake();
-                }
+            Event::Wake(name) => polling::wake(state, &name),
+            Event::PollRequested(name) => {
+                polling::wake(state, &name);
+                polling::pull_requests::wake(state, &name);
             }
+            Event::PullRequestsPolled(name, poll) => polling::pull_requests::handle(state, &name, poll),
             Event::Polled(name, Ok(poll)) => polling::succeeded(state, &name, poll),
             Event::Polled(name, Err(error)) => polling::failed(state, &name, error),
             Event::Hinted(board, cards) => {
@@ -105,6 +106,7 @@ impl Engine {
         self.state.set_time(now);
         polling::start_due_polls(&mut self.state);
         self.state.advance_cards();
+        polling::pull_requests::start_due_polls(&mut self.state);
         self.decided()
     }
 
@@ -118,6 +120,7 @@ impl Engine {
         self.begin_command(now);
         match command {
             Command::Retry(name) => self.command_card(&name, steps::commands::retry),
+            Command::RetryFresh(name) => self.command_card(&name, steps::commands::retry_fresh),
             Command::Cancel(name) => self.command_card(&name, steps::commands::cancel),
             Command::Approve { card, allow } => {
                 self.command_card(&card, |card, cx| steps::commands::approve(card, cx, allow))

@@ -1,6 +1,6 @@
 //! What goes into the engine and what comes out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,6 +13,7 @@ use crate::model::attempt::{Attempt, ConversationEvent, Stop, Usage};
 use crate::model::board::{Cursor, KnownCard, Poll};
 use crate::model::error::Error;
 use crate::model::ids::{BoardName, CardId, CardKey, ColumnId, ExecutorName, RunKey};
+use crate::model::pull_request::PullRequest;
 use crate::model::reasons::Notice;
 use crate::model::settings::Settings;
 
@@ -20,6 +21,10 @@ pub enum Event {
     Reloaded(Arc<Settings>),
     /// A poll is worth making now.
     Wake(BoardName),
+    /// A webhook has named no card, so the board and its pull requests are to be polled.
+    PollRequested(BoardName),
+    /// The answer to [`Action::PollPullRequests`].
+    PullRequestsPolled(BoardName, PullRequestPoll),
     /// The answer to [`Action::Poll`].
     Polled(BoardName, Result<Poll, Error>),
     /// A webhook has named these cards.
@@ -34,6 +39,9 @@ pub enum Event {
     /// The time for finishing has run out, so the attempts that still run are to be interrupted.
     Park,
 }
+
+/// By the label of their repository.
+pub type PullRequestPoll = BTreeMap<Option<String>, Result<Vec<PullRequest>, Error>>;
 
 pub enum RunEvent {
     /// What is needed to find the attempt again after a restart.
@@ -57,6 +65,8 @@ pub enum RunEvent {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Retry(String),
+    /// Like `Retry`, in a new workspace that starts from the base.
+    RetryFresh(String),
     Cancel(String),
     Approve { card: String, allow: bool },
     Pause(bool),
@@ -83,6 +93,11 @@ pub enum Action {
         known: Vec<KnownCard>,
         /// Columns to be listed as if they had a route.
         tracked: BTreeSet<ColumnId>,
+    },
+    PollPullRequests {
+        board: BoardName,
+        /// By the label of their repository.
+        numbers: BTreeMap<Option<String>, Vec<u64>>,
     },
     /// A card has at most one call under way.
     Call(CardKey, Call),
@@ -120,7 +135,7 @@ impl Action {
     /// Whether it must wait until the decisions behind it are stored.
     pub fn has_effect(&self) -> bool {
         match self {
-            Self::Poll { .. } | Self::Report(_) => false,
+            Self::Poll { .. } | Self::PollPullRequests { .. } | Self::Report(_) => false,
             Self::Call(_, call) => call.has_effect(),
             _ => true,
         }

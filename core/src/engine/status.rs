@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::card::{Run, Transition};
 use crate::model::ids::{BoardName, CardId, ExecutorName};
+use crate::model::pull_request::{Check, PullRequestState, ReviewVerdict};
 use crate::model::reasons::{CardState, Situation};
 use crate::model::spending::Spent;
 
@@ -63,6 +64,29 @@ pub struct CardStatus {
     pub reason: String,
     /// Its agent is waiting for an approval.
     pub awaits_approval: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequestStatus>,
+}
+
+/// A card's pull request, as it was last read.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PullRequestStatus {
+    pub number: u64,
+    pub url: String,
+    pub branch: String,
+    pub state: PullRequestState,
+    /// Those of its newest commit.
+    pub checks: Vec<Check>,
+    pub reviews: Vec<ReviewStatus>,
+    /// How often its feedback has sent the card back.
+    pub rounds: u32,
+}
+
+/// Where a reviewer who can write to the repository stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReviewStatus {
+    pub by: String,
+    pub verdict: ReviewVerdict,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -45,6 +45,10 @@ pub enum BoardTimer {
     Gather,
     /// Once it has ended, the next poll is followed by reads of the cards that others wait for.
     BlockerCheck,
+    /// Once it has ended, the pull requests that are watched are polled.
+    PullRequests,
+    /// While it runs, the forge has asked us not to poll.
+    ForgeRateLimit,
 }
 
 #[derive(Default)]
@@ -62,6 +66,13 @@ impl Timers {
         if at > self.now {
             self.due.insert(timer.clone(), at);
             self.queue.insert((at, timer));
+        }
+    }
+
+    /// Has a running timer end no later than this.
+    pub fn bring_forward(&mut self, timer: Timer, at: Timestamp) {
+        if self.due(&timer).is_some_and(|due| at < due) {
+            self.set(timer, at);
         }
     }
 

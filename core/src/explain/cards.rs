@@ -4,6 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use jiff::{Timestamp, Unit};
 
+use super::pull_requests::causes;
 use crate::model::reasons::{
     AwaitedCard, Cancellation, CardState, Hold, MissingResult, Note, OutOfRounds, Outage, Risk, RunFailure, Situation,
 };
@@ -86,6 +87,18 @@ impl Display for Hold {
                  `kanbridge retry`"
             ),
             Self::Risk(risk) => risk.fmt(f),
+            Self::NotPublished(failure) => failure.fmt(f),
+            Self::OutOfRounds(most) => write!(
+                f,
+                "its pull request has more feedback, and `max_rounds = {most}` is used up. `kanbridge retry` sends it \
+                 back to its agent, with as many rounds again"
+            ),
+            Self::NoRepository(labels) => {
+                write!(f, "no label says which repository it is for. Give it one of `{}`", labels.join("`, `"))
+            }
+            Self::SeveralRepositories(labels) => {
+                write!(f, "its labels `{}` are for different repositories. Keep one of them", labels.join("`, `"))
+            }
         }
     }
 }
@@ -137,6 +150,7 @@ impl Display for Cancellation {
             Self::IdReused => "its id was given to another card",
             Self::ResultRemoved => "a person wrote on the card and took its result off",
             Self::RunAsNewCard => "a person had it run as a new card",
+            Self::PullRequestEnded => "its pull request was merged or closed",
             Self::OutdatedState => "the card has later results than the state knows",
         })
     }
@@ -272,6 +286,21 @@ impl Display for Note<'_> {
             Self::OutageEnded(Outage::Board) => f.write_str("The board works again."),
             Self::OutageEnded(Outage::Executor(executor)) => write!(f, "Executor {executor} works again."),
             Self::AwaitsReview { column } => write!(f, "It waits for a person in {column}."),
+            Self::PullRequest { url } => write!(f, "Pull request: {url}"),
+            Self::Branch { branch, is_pushed: true } => write!(f, "The work is pushed to the branch {branch}"),
+            Self::Branch { branch, is_pushed: false } => write!(f, "The work is committed to the branch {branch}"),
+            Self::SentBack { agent, has_remarks, failed_checks, has_conflict } => {
+                write!(f, "Back to {agent}: the pull request has {}.", causes(*has_remarks, failed_checks, *has_conflict))
+            }
+            Self::Merged { url } => write!(f, "Merged: {url}"),
+            Self::ClosedUnmerged { url } => write!(
+                f,
+                "The pull request {url} was closed without a merge. Reopen it, or move the card back to its agent for \
+                 a new one."
+            ),
+            Self::PullRequestLeft { url } => {
+                write!(f, "The work starts again on a new branch, and {url} is no longer followed.")
+            }
             Self::NotSeen { agent, brief_was_edited, comments } => {
                 let mut unseen =
                     Vec::from_iter(comments.iter().map(|text| format!("the comment \"{}\"", opening_of(text))));

@@ -33,7 +33,8 @@ impl Display for Notice<'_> {
                 write!(f, "asks for approval to do this; answer with `kanbridge approve`: {request}")
             }
             Self::Held(situation) => write!(f, "held: {situation}"),
-            Self::Noted(note) => note.fmt(f),
+            Self::Noted(note) | Self::PullRequest(note) => note.fmt(f),
+            Self::ForgeFailing(error) => write!(f, "its pull requests cannot be read: {error}"),
             Self::ExecutorPaused { executor, wait, reason } => {
                 write!(f, "executor {executor} is paused for {:.1} s: {reason}", wait.as_secs_f64())
             }

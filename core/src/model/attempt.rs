@@ -9,6 +9,7 @@ use super::agent::{Agent, Contract};
 use super::card::Card;
 use super::ids::{BoardName, CardId, ExecutorName, RunKey};
 use super::reasons::Risk;
+use super::workspace::WorkspaceId;
 
 /// The most that one run may give back, answer and attachments together.
 pub const OUTPUT_LIMIT: usize = 16 * 1024 * 1024;
@@ -41,15 +42,25 @@ pub struct Job {
     pub card_url: Option<String>,
     #[serde(default)]
     pub contract: Option<Contract>,
-    /// Sets the card's workspace and branch apart from those of an earlier card with the same id.
+    #[serde(flatten)]
+    pub workspace: WorkspaceId,
+    /// Set if the run's work is to be published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workspace_suffix: Option<String>,
+    pub publishing: Option<Publishing>,
     /// The paused executor whose fallback runs this. The agent gets no wider access than it would have there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stands_in_for: Option<ExecutorName>,
     /// The card's images, for an executor that says that it takes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publishing {
+    /// The base is merged in before the agent starts, and the agent resolves any conflict.
+    pub merges_base: bool,
+    /// The base of the open pull request, which a person may have changed.
+    pub base: Option<String>,
 }
 
 /// An image that goes to the model beside the prompt.
@@ -80,7 +91,8 @@ impl Job {
             card_key: card.key.clone(),
             card_url: card.url.clone(),
             contract: agent.contract.clone(),
-            workspace_suffix: None,
+            workspace: WorkspaceId::default(),
+            publishing: None,
             images: Vec::new(),
             stands_in_for: None,
         }

@@ -159,6 +159,11 @@ impl Route {
         Target { column: next.unwrap_or(&self.key.column).clone(), unassign, assign }
     }
 
+    /// What brings a card back to this route.
+    pub fn entrance(&self) -> Target {
+        Target { column: self.key.column.clone(), unassign: self.next_assignee.clone(), assign: self.assignee.clone() }
+    }
+
     /// Wherever a card can go afterwards.
     pub fn targets(&self) -> impl Iterator<Item = Target> {
         self.branches.iter().map(Some).chain([None]).map(|branch| self.target(branch))
@@ -173,7 +178,9 @@ pub struct Routing {
     pub routes: Vec<Route>,
     pub failed_column: Option<ColumnId>,
     pub done_columns: BTreeSet<ColumnId>,
-    /// Empty unless someone is to be notified.
+    /// Where a card goes once its pull request is merged.
+    pub merged_column: Option<ColumnId>,
+    /// Empty unless someone is to be notified, or pull requests are watched.
     pub review_columns: BTreeSet<ColumnId>,
     /// Of the columns that routes start at or lead to.
     pub limits: BTreeMap<ColumnId, u32>,
@@ -205,7 +212,11 @@ impl Routing {
             Some(names) => names.iter().filter_map(|name| routing.resolve_or_note(name)).collect(),
             None => routing.default_review_columns(),
         };
-        if board.announces_reviews {
+        routing.merged_column = board.pull_requests.as_ref().and_then(|rules| match &rules.merged_column {
+            Some(name) => routing.resolve_or_note(name),
+            None => routing.columns.iter().map(|column| &column.id).find(|id| routing.done_columns.contains(id)).cloned(),
+        });
+        if board.announces_reviews || board.pull_requests.is_some() {
             routing.review_columns = review_columns;
         }
         routing.limits = routing.wip_limits(board);

@@ -13,6 +13,7 @@ use super::ids::{BoardName, CardKey, ExecutorName, NotifierName};
 use super::problem::{Located, Problem};
 use super::reasons::{AlertKind, Scope};
 use super::routing::{Condition, FieldMapping};
+use super::workspace::RepositoryLabels;
 
 /// Everything that the engine is told about the set-up.
 #[derive(Clone, Debug, Default)]
@@ -223,6 +224,29 @@ pub struct BoardRules {
     pub write_deadline: Option<Duration>,
     /// How often every card at a route is listed, in case polls have missed one.
     pub sweep: Duration,
+    pub pull_requests: Option<PullRequestRules>,
+    pub repositories: RepositoryLabels,
+}
+
+/// The keys of a `pull_requests` table that decisions depend on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PullRequestRules {
+    /// The ids of the agents and teams whose work is published.
+    pub agents: Vec<String>,
+    /// If it is not set, the first done column.
+    pub merged_column: Option<Located<String>>,
+    /// How often feedback may send a card back before a person must release it.
+    pub max_rounds: u32,
+    pub poll: Duration,
+    /// How long reviewers must have been quiet before their remarks start a round.
+    pub settle: Duration,
+}
+
+impl PullRequestRules {
+    /// Whether the work of this agent, or of any agent in this team, is published.
+    pub fn publishes(&self, id: &str, roster: &Roster) -> bool {
+        self.agents.iter().any(|listed| listed == id || roster.agents_of(id).any(|agent| agent.id == *listed))
+    }
 }
 
 impl BoardRules {

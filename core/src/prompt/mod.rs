@@ -3,6 +3,7 @@
 mod card_view;
 mod given;
 mod history;
+mod pull_request;
 mod section;
 mod template;
 #[cfg(test)]
@@ -13,12 +14,16 @@ mod writer;
 
 pub use given::Given;
 pub use history::{History, LateFeedback};
+pub use pull_request::{PullRequestFeedback, conflict_instruction};
 pub use section::Section;
 pub use template::check_template;
 pub use verdicts::Verdicts;
 
+use std::collections::BTreeMap;
+
 use crate::model::attempt::Image;
 use crate::model::card::{Attachment, Card, Comment, Source};
+use crate::model::pull_request::PullRequest;
 use crate::model::settings::is_allowed;
 use card_view::CardView;
 use given::Fingerprint;
@@ -46,6 +51,12 @@ pub struct Extras {
     pub today: String,
     /// Each names something that the agent does not get, and says why.
     pub omissions: Vec<String>,
+    /// Whether the agent works in the card's workspace.
+    pub has_workspace: bool,
+    /// The card's pull request as it is now, for a run whose work is published.
+    pub pull_request: Option<PullRequest>,
+    /// By job, the end of the log of each of its failed checks.
+    pub job_logs: BTreeMap<u64, String>,
 }
 
 impl Extras {

@@ -43,7 +43,11 @@ pub(super) struct Tag(String);
 
 impl Tag {
     pub fn absent_from<'a>(sections: impl IntoIterator<Item = &'a Section<'a>>) -> Self {
-        Self(tags::unused_name("card", sections.into_iter().flat_map(Section::texts)))
+        Self::named("card", sections)
+    }
+
+    pub fn named<'a>(base: &str, sections: impl IntoIterator<Item = &'a Section<'a>>) -> Self {
+        Self(tags::unused_name(base, sections.into_iter().flat_map(Section::texts)))
     }
 
     pub fn name(&self) -> &str {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod children;
+mod forge_poller;
 mod poller;
 mod read_queue;
 mod record;
@@ -17,6 +18,7 @@ use crate::model::routing::Routing;
 use crate::model::settings::BoardSettings;
 use activity::Activity;
 use children::Children;
+use forge_poller::ForgePoller;
 use poller::Poller;
 use read_queue::ReadQueue;
 use record::SavedRecord;
@@ -27,6 +29,7 @@ pub struct TrackedBoard {
     pub record: SavedRecord,
     pub routing: Routing,
     pub poller: Poller,
+    pub forge: ForgePoller,
     pub read_queue: ReadQueue,
     pub activity: Activity,
     pub wip_limits: WipLimits,
@@ -47,6 +50,7 @@ impl TrackedBoard {
             record: SavedRecord::new(record),
             routing,
             poller: Poller::default(),
+            forge: ForgePoller::default(),
             read_queue: ReadQueue::default(),
             activity: Activity::default(),
             wip_limits: WipLimits::default(),

@@ -3,9 +3,12 @@
 mod alerts;
 mod calls;
 mod cancelled;
+mod code_writes;
 mod ids;
 mod location;
 mod outbox;
+mod pull_request;
+mod pull_request_reads;
 mod reads;
 mod record;
 mod run;
@@ -21,6 +24,9 @@ pub use calls::{Calls, MOST_FAILURES};
 pub use cancelled::{Abandonments, CancelledAttempt};
 pub use location::Movement;
 pub use outbox::{Batch, RequestState};
+pub use code_writes::{CodeWrite, Opening, PullRequestReply};
+pub use pull_request::{PullRequestRecord, Round};
+pub use pull_request_reads::PullRequestReads;
 pub use reads::Reads;
 pub use record::{AddedCard, CardRecord, ChildCard, Conversation, Loss};
 pub use run::{Run, RunState};
@@ -31,12 +37,14 @@ pub use writes::{NewChild, PendingWrite, Purpose, WriteKind};
 use super::protocol::ReportedCard;
 use super::team::Streams;
 use crate::model::ids::CardKey;
+use crate::model::pull_request::PullRequestState;
 
 /// A card that the engine knows of. Only `record` outlasts a restart.
 pub struct TrackedCard {
     pub key: CardKey,
     pub record: CardRecord,
     pub reads: Reads,
+    pub pull_request_reads: PullRequestReads,
     pub calls: Calls,
     pub alert_delivery: AlertDelivery,
     pub abandonments: Abandonments,
@@ -66,6 +74,7 @@ impl TrackedCard {
             key,
             record,
             reads: Reads::default(),
+            pull_request_reads: PullRequestReads::default(),
             calls: Calls::default(),
             alert_delivery: AlertDelivery::default(),
             abandonments: Abandonments::default(),
@@ -99,6 +108,9 @@ impl TrackedCard {
             return Some(gone);
         }
         if record.current().is_some() || !record.outbox.is_empty() || record.alerts.announced_in().is_some() {
+            return None;
+        }
+        if record.pull_request.as_ref().is_some_and(|it| it.state() == PullRequestState::Open) {
             return None;
         }
         Some(record.location.placed_at().max(record.ids.created()))

@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::code_writes::CodeWrite;
 use super::writes::{PendingWrite, Purpose, WriteKind};
 use crate::model::board::WithMove;
 use crate::model::ids::ColumnId;
@@ -138,7 +139,7 @@ impl Outbox {
                 WithMove::Fields => write.kind.field().is_some() || write.kind.is_move(),
                 WithMove::Everything => true,
             };
-            let goes_alone = write.kind.is_child() || write.purpose == Purpose::Requested;
+            let goes_alone = !write.kind.is_on_card() || write.purpose == Purpose::Requested;
             let waits = final_move_waits && write.final_move().is_some();
             if !board_allows || goes_alone || waits || write.purpose != first.purpose {
                 break;
@@ -177,6 +178,10 @@ impl Outbox {
 
     pub fn remove_restorations(&mut self) {
         self.remove_unsent(|write| write.purpose == Purpose::Restoration);
+    }
+
+    pub fn remove_code_writes(&mut self) {
+        self.remove_unsent(|write| write.kind.code().is_some());
     }
 
     fn remove_unsent(&mut self, unwanted: impl Fn(&PendingWrite) -> bool) -> Vec<PendingWrite> {
@@ -248,12 +253,13 @@ impl Outbox {
         }
     }
 
-    /// The transition is over, so its move and its child cards are dropped. What the agent made still goes on the card.
+    /// The transition is over, so its move, its child cards and its push are dropped. What the agent made still goes
+    /// on the card.
     pub fn give_up_move(&mut self) {
         self.remove_unsent(|write| match write.purpose {
             Purpose::Requested => false,
-            Purpose::Explanation => true,
-            _ => write.kind.is_move() || write.kind.is_child(),
+            Purpose::Explanation | Purpose::PullRequest => true,
+            _ => write.kind.is_move() || write.kind.is_child() || write.kind.code().is_some_and(CodeWrite::yields_to_person),
         });
         let sent = self.sent_count();
         for write in self.writes[sent..].iter_mut().filter(|write| write.purpose == Purpose::Outcome) {

@@ -10,6 +10,7 @@ use super::cancelled::CancelledAttempt;
 use super::ids::Ids;
 use super::location::Location;
 use super::outbox::Outbox;
+use super::pull_request::PullRequestRecord;
 use super::trail::{Step, Trail};
 use super::transition::{Transition, TransitionState};
 use super::writes::{PendingWrite, Purpose, WriteKind};
@@ -17,6 +18,8 @@ use crate::engine::scheduler::CardSpending;
 use crate::model::card::{Card, Priority};
 use crate::model::ids::{CardId, CardKey, ColumnId, ExecutorName, RunKey};
 use crate::model::reasons::{CardState, Hold};
+use crate::model::pull_request::PullRequestState;
+use crate::model::workspace::WorkspaceId;
 use crate::model::write::{NewCard, Token};
 use crate::prompt::{Given, History};
 
@@ -57,9 +60,11 @@ pub struct CardRecord {
     /// The agents and tools about which the card has had a note.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub missing_tools: BTreeSet<(String, String)>,
-    /// Set once the id has passed to a new card, which must not get the earlier card's workspace and branch.
+    /// The one in which its agents last worked, or will work next.
+    #[serde(flatten)]
+    pub workspace: WorkspaceId,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub workspace_suffix: Option<String>,
+    pub pull_request: Option<Box<PullRequestRecord>>,
     /// For a card that an outsider wrote, a digest of the title and body that agents may be given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_brief: Option<String>,
@@ -192,10 +197,30 @@ impl CardRecord {
         self.outbox.keep_only_requests();
         self.added = None;
         self.children.clear();
-        self.conversations.clear();
         self.prompts = History::default();
         self.missing_tools.clear();
-        self.workspace_suffix = Some(self.ids.next_workspace_suffix(card));
+        self.pull_request = None;
+        self.leave_workspace(card);
+    }
+
+    /// Later runs get a new workspace on a new branch. Returns the one that is left behind.
+    pub fn leave_workspace(&mut self, card: &CardKey) -> WorkspaceId {
+        // A conversation speaks of the files that it had.
+        self.conversations.clear();
+        let old = self.workspace.clone();
+        self.workspace.suffix = Some(self.ids.next_workspace_suffix(card));
+        old
+    }
+
+    /// Whether the card is in the column that its last result sent it to.
+    pub fn is_where_result_led(&self) -> bool {
+        let done = self.transition.as_ref().filter(|transition| *transition.state() == TransitionState::Done);
+        done.zip(self.location.place()).is_some_and(|(transition, place)| *transition.next_column() == place.column)
+    }
+
+    /// Whether we have taken it as far as it goes, while its code is not in the base.
+    pub fn awaits_merge(&self) -> bool {
+        self.pull_request.as_ref().is_some_and(|it| it.state() != PullRequestState::Merged) && self.is_where_result_led()
     }
 
     /// A write with a token of its own. It is not yet in the outbox.
@@ -215,6 +240,7 @@ impl CardRecord {
             .chain(self.outbox.columns_mut())
             .chain(self.trail.columns_mut())
             .chain(self.location.column_mut())
+            .chain(self.pull_request.as_mut().map(|record| record.column_mut()))
             .chain(self.alerts.column_mut());
         for column in columns {
             if let Some(new) = renames.get(column) {

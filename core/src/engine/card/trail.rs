@@ -61,6 +61,13 @@ impl Trail {
         self.steps.drain(..excess);
     }
 
+    /// For a write that could be made only once the transition's first ones had landed.
+    pub fn add_write(&mut self, transition: u32, write: PendingWrite) {
+        if let Some(step) = self.steps.iter_mut().find(|step| step.transition == transition) {
+            step.writes.push(write);
+        }
+    }
+
     /// The steps that have reached the board.
     pub fn written<'a>(&'a self, outbox: &'a Outbox) -> impl Iterator<Item = &'a Step> {
         let is_queued = |write: &PendingWrite| outbox.writes().iter().any(|queued| queued.token == write.token);

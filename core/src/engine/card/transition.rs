@@ -276,6 +276,10 @@ impl Transition {
         self.next.clone()
     }
 
+    pub fn next_column(&self) -> &ColumnId {
+        &self.next.column
+    }
+
     /// True if the card goes to another assignee afterwards, who then has work to do on it.
     pub fn hands_over(&self) -> bool {
         self.next.assign.is_some()

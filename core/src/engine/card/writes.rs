@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::code_writes::CodeWrite;
 use crate::engine::storage::BlobId;
 use crate::model::card::{Card, fold_name};
 use crate::model::ids::{ColumnId, digest};
@@ -33,6 +34,8 @@ pub enum Purpose {
     Restoration,
     /// It was asked for through the API. Like a person's own change, it does not wait for a hold.
     Requested,
+    /// The pull request calls for it. It is dropped if a person moves the card first.
+    PullRequest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,13 @@ pub enum WriteKind {
     Field { name: String, value: String },
     Child(NewChild),
     Move(Target),
+    Code(Box<CodeWrite>),
+}
+
+impl From<CodeWrite> for WriteKind {
+    fn from(write: CodeWrite) -> Self {
+        Self::Code(Box::new(write))
+    }
 }
 
 /// A card that a plan adds.
@@ -69,6 +79,15 @@ impl WriteKind {
 
     pub fn is_move(&self) -> bool {
         matches!(self, Self::Move(_))
+    }
+
+    pub fn code(&self) -> Option<&CodeWrite> {
+        if let Self::Code(write) = self { Some(write) } else { None }
+    }
+
+    /// True unless it goes to another card, or to the repository.
+    pub fn is_on_card(&self) -> bool {
+        !matches!(self, Self::Child(_) | Self::Code(_))
     }
 
     pub fn is_child(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Polls: when a board gets one, and what its answer changes.
 
+pub mod pull_requests;
 mod renames;
 mod sweep;
 
@@ -23,6 +24,12 @@ use crate::model::time::{after, board_backoff};
 
 /// How long starts wait for the reads of several new cards.
 const GATHERING: Duration = Duration::from_secs(1);
+
+pub fn wake(state: &mut State, name: &BoardName) {
+    if let Some(board) = state.boards.get_mut(name) {
+        board.poller.wake();
+    }
+}
 
 pub fn start_due_polls(state: &mut State) {
     if state.scheduler.is_draining() {

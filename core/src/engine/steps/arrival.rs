@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Context, alerts, ending, lost_state, old_copies, outsiders, stopping};
+use super::{Context, alerts, ending, lost_state, old_copies, outsiders, repositories, stopping};
 use crate::engine::card::{Movement, TrackedCard, Transition, TransitionState, Typing};
 use crate::engine::storage::{PastTransition, StoreChange};
 use crate::engine::team::Streams;
@@ -30,6 +30,7 @@ pub fn judge(card: &mut TrackedCard, cx: &mut Context<'_>, read: Option<Card>) {
             alerts::announce(card, cx, &read.place.column);
         }
         arrive(card, cx, &read);
+        repositories::resume_on_label(card, cx, &read);
     } else if card.record.outbox.hold().is_some() {
         // It stays here until a person acts, and so takes no room where we had it.
         cx.board.count_card_in(&card.key.id, Some(&read.place.column));

@@ -1,10 +1,11 @@
 //! What a person can tell one card to do.
 
 use super::{Context, arrival, hint_durably, old_copies, outsiders, queueing, stopping};
-use crate::engine::card::{Purpose, TrackedCard, TransitionState, WriteKind};
+use crate::engine::card::{Purpose, TrackedCard, Transition, TransitionState, WriteKind};
 use crate::engine::protocol::{Action, RequestedWrite};
 use crate::engine::timers::CardTimer;
-use crate::model::reasons::{Cancellation, Effect, Hold, Obstacle};
+use crate::model::pull_request::PullRequestState;
+use crate::model::reasons::{Cancellation, Effect, Hold, Note, Obstacle};
 use crate::model::routing::Target;
 use crate::model::write::Token;
 
@@ -23,7 +24,15 @@ pub fn retry(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effect, Obs
         }
         return Ok(Effect::SkipsBlockers);
     }
-    if card.record.outbox.release() || (!card.record.outbox.is_empty() && card.record.hold().is_none()) {
+    if let Some(Hold::OutOfRounds(_)) = card.record.outbox.hold() {
+        card.record.outbox.release();
+        card.record.pull_request.iter_mut().for_each(|record| record.restart_count());
+        hint_durably(card, cx);
+        return Ok(Effect::GetsMoreRounds);
+    }
+    if matches!(card.record.outbox.hold(), Some(Hold::NotPublished(failure)) if failure.needs_agent()) {
+        card.record.outbox.give_up_move();
+    } else if card.record.outbox.release() || (!card.record.outbox.is_empty() && card.record.hold().is_none()) {
         resume_writes(card, cx);
         return Ok(Effect::ResumesWrites);
     }
@@ -31,6 +40,37 @@ pub fn retry(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effect, Obs
     card.record.spending.reset();
     outsiders::accept(card);
     Ok(effect)
+}
+
+/// Runs the card again from its base. Its workspace, its branch and its pull request stay as they are.
+pub fn retry_fresh(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effect, Obstacle> {
+    let transition = card.record.transition.as_ref().filter(|_| card.record.is_on_board()).ok_or(Obstacle::Gone)?;
+    if queueing::is_running(card, cx) {
+        return Err(Obstacle::Running);
+    }
+    if card.record.outbox.has_sent() {
+        return Err(Obstacle::Writing);
+    }
+    let key = card.record.pull_request.as_ref().map_or(transition.route_key(), |record| &record.route);
+    let route = cx.board.routing.by_key(key).cloned().ok_or(Obstacle::NotAtRoute)?;
+    stopping::cancel_transition(card, cx, Cancellation::Requested);
+    cx.cancel_timer(CardTimer::CallBackoff);
+    card.record.outbox.give_up_move();
+    card.record.outbox.remove_code_writes();
+    card.record.spending.reset();
+    card.record.leave_workspace(&card.key);
+    card.pull_request_reads.forget(cx.now);
+    if let Some(left) = card.record.pull_request.take().filter(|record| record.state() == PullRequestState::Open) {
+        let note = Note::PullRequestLeft { url: left.url() }.to_string();
+        card.record.queue_write(&card.key, WriteKind::Note(note), Purpose::Leftover);
+    }
+    if card.record.current().is_some_and(|transition| *transition.route_key() == route.key) {
+        arrival::begin(card, cx, &route, TransitionState::Active);
+        card.record.current_mut().into_iter().for_each(Transition::release);
+    } else {
+        card.record.queue_write(&card.key, WriteKind::Move(route.entrance()), Purpose::Outcome);
+    }
+    Ok(Effect::StartsFromBase)
 }
 
 /// The move follows the config as it is now, so that a fixed route takes effect.

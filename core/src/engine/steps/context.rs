@@ -11,7 +11,7 @@ use crate::engine::card::{Loss, TrackedCard};
 use crate::engine::protocol::{Action, Decisions};
 use crate::engine::scheduler::Scheduler;
 use crate::engine::storage::{BlobId, StoreChange};
-use crate::engine::timers::{CardTimer, Timer, Timers};
+use crate::engine::timers::{BoardTimer, CardTimer, Timer, Timers};
 use crate::model::ids::{CardId, CardKey, ExecutorName};
 use crate::model::reasons::Notice;
 use crate::model::settings::Settings;
@@ -78,6 +78,10 @@ impl Context<'_> {
 
     pub fn cancel_timer(&mut self, timer: CardTimer) {
         self.timers.cancel(&self.timer(timer));
+    }
+
+    pub fn poll_pull_requests_now(&mut self) {
+        self.timers.cancel(&self.board.timer(BoardTimer::PullRequests));
     }
 
     pub fn timer_due(&self, timer: CardTimer) -> Option<Timestamp> {

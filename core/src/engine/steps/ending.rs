@@ -1,6 +1,6 @@
 //! How a transition ends or is held, and what that puts on the card.
 
-use super::{Context, alerts, outsiders, results, stopping, teams};
+use super::{Context, alerts, outsiders, publishing, results, stopping, teams};
 use crate::answer::plan::PlannedCard;
 use crate::answer::{Findings, fields};
 use crate::engine::card::{
@@ -99,6 +99,7 @@ fn keep_files_and_conversation(
 pub fn finish(card: &mut TrackedCard, cx: &mut Context<'_>, result: FinalResult) {
     let number = card.record.last_result_number.saturating_add(1);
     card.record.last_result_number = number;
+    let workspace = card.record.workspace.clone();
     let Some(transition) = card.record.current_mut() else { return };
     cx.store(BlobId::result(number), results::encode(transition.agent(), &result.text));
     cx.store(result.blob, result.text);
@@ -108,6 +109,7 @@ pub fn finish(card: &mut TrackedCard, cx: &mut Context<'_>, result: FinalResult)
         Ok(plan) => plan,
         Err(reason) => return fail(card, cx, reason, Some(number), writes),
     };
+    writes.extend(publishing::first_write(transition, workspace, result.blob, cx));
     if let Some(route) = transition.route(&cx.board.routing) {
         let values = fields::values(&route.fields, &result.findings);
         writes.extend(values.into_iter().map(|(name, value)| WriteKind::Field { name, value }));
@@ -180,7 +182,7 @@ fn conclude(
         card.record.queue_write(&card.key, WriteKind::Move(target), Purpose::Outcome);
     }
     if cx.board.settings.capabilities.stale_saves {
-        writes.retain(|write| !write.kind.is_child());
+        writes.retain(|write| write.kind.is_on_card());
         card.record.trail.push(Step { transition: number, route, result, writes, began, ended: cx.now });
     }
 }

@@ -3,6 +3,7 @@
 //! In the order of a card's life: `listing` and `arrival` judge what the board shows, `queueing` puts runs in line,
 //! `starting` begins an attempt, `attempts` follows it, `ending` turns its outcome into writes, and `writing` sends
 //! those. `next_call` chooses the card's one call to its board, and `replies` takes the answer.
+//! `publishing` turns the work into a pull request, and `pull_requests` follows that.
 
 pub mod alerts;
 pub mod arrival;
@@ -16,9 +17,13 @@ mod lost_state;
 pub mod next_call;
 pub mod old_copies;
 mod outsiders;
+mod publishing;
+pub mod pull_requests;
 pub mod queueing;
 pub mod replies;
+mod repositories;
 mod results;
+mod rounds;
 pub mod starting;
 mod stopping;
 mod teams;
@@ -45,6 +50,6 @@ pub fn resume(card: &mut TrackedCard, cx: &mut Context<'_>) {
     }
     // The request may have gone out just before the last daemon stopped.
     if card.record.outbox.has_sent() {
-        cx.start_timer(CardTimer::WriteDeadline, cx.board.settings.write_deadline());
+        cx.start_timer(CardTimer::WriteDeadline, writing::deadline(card, cx));
     }
 }

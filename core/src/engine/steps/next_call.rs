@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::queueing::{admitted_run, is_running};
-use super::{Context, alerts, late_feedback, stopping, teams, typing, writing};
+use super::{Context, alerts, late_feedback, pull_requests, repositories, rounds, stopping, teams, typing, writing};
 use crate::engine::calls::{Call, ReplyTo, Returned, RunTarget};
 use crate::engine::card::{TrackedCard, Transition, Typing};
 use crate::engine::timers::CardTimer;
@@ -40,10 +40,11 @@ pub fn advance(card: &mut TrackedCard, cx: &mut Context<'_>) {
     cx.board.activity.set_busy(&card.key.id, is_busy);
 }
 
-/// Has the card read now and then for what polls may not show: a reply, or its deletion during a run.
+/// Has the card read now and then for what polls may not show: a reply, a label, or its deletion during a run.
 fn schedule_checks(card: &mut TrackedCard, cx: &mut Context<'_>) {
     let interval = cx.board.settings.recheck();
-    if card.record.awaits_reply() && !cx.is_timer_running(CardTimer::ReplyCheck) {
+    let awaits_person = card.record.awaits_reply() || repositories::awaits_label(card);
+    if awaits_person && !cx.is_timer_running(CardTimer::ReplyCheck) {
         cx.start_timer(CardTimer::ReplyCheck, interval);
         card.reads.hint();
     }
@@ -136,7 +137,9 @@ fn prepare_run(card: &mut TrackedCard, cx: &mut Context<'_>, run: RunKey, execut
     let texts = teams::inputs_of(card, &run);
     let Some((_, admitted)) = card.record.current().and_then(|transition| transition.run(&run)) else { return };
     let agent = admitted.agent().to_owned();
-    let target = RunTarget { executor, agent, workspace_suffix: card.record.workspace_suffix.clone() };
+    let workspace = repositories::workspace_for(card, cx, &recent).unwrap_or_else(|_| card.record.workspace.clone());
+    let pull_request = rounds::query_for(card, cx, admitted, &workspace);
+    let target = RunTarget { executor, agent, workspace, pull_request };
     cx.call(card, Call::Prepare(recent, target, texts, ReplyTo::new(|result| Returned::Prepare(run, result))));
 }
 
@@ -161,6 +164,7 @@ fn has_work(card: &TrackedCard, cx: &Context<'_>) -> bool {
         || writing::has_writes(card, cx)
         || late_feedback::is_check_due(card, cx)
         || mark_to_show(card, cx).is_some()
+        || pull_requests::has_work(card, cx)
         || card.record.active().is_some_and(|transition| transition.team_answers().is_some())
         || (card.record.alerts.has_unsent() && !card.alert_delivery.keeps_failing())
         || !card.record.cancelled.is_empty()

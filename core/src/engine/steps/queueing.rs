@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Context, FollowUp, ending, starting, teams, typing, writing};
+use super::{Context, FollowUp, ending, pull_requests, starting, teams, typing, writing};
 use crate::engine::card::{Purpose, Run, TrackedCard, Transition, TransitionState, WriteKind};
 use crate::engine::scheduler::{Claim, Progress, ProgressChange, Rank, Ticket};
 use crate::engine::timers::CardTimer;
@@ -10,6 +10,7 @@ use crate::model::ids::{CardId, ColumnId, ExecutorName, RunKey};
 use crate::model::reasons::{Hold, Limit, LimitKind, Note, Notice, Outage, RunFailure, Situation};
 
 pub fn prepare(card: &mut TrackedCard, cx: &mut Context<'_>) {
+    pull_requests::advance(card, cx);
     teams::advance(card, cx);
     writing::drop_requested_moves_to_gone_columns(card, cx);
     writing::hold_if_target_is_gone(card, cx);
@@ -76,7 +77,7 @@ fn progress(card: &TrackedCard, cx: &Context<'_>) -> Progress {
         }
         None => place.is_some_and(|place| cx.board.routing.done_columns.contains(&place.column)),
     };
-    if record.summary.closed || is_finished {
+    if record.summary.closed || (is_finished && !record.awaits_merge()) {
         return Progress::Finished;
     }
     if record.location.is_gone() {

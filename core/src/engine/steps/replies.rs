@@ -1,7 +1,7 @@
 //! Takes the board's reply to a card's call.
 
 use super::old_copies::added_cards;
-use super::{Context, arrival, ending, late_feedback, queueing, starting, teams, writing};
+use super::{Context, arrival, ending, late_feedback, publishing, queueing, starting, teams, writing};
 use crate::engine::calls::Returned;
 use crate::engine::card::TrackedCard;
 use crate::engine::storage::StoreChange;
@@ -66,13 +66,18 @@ pub fn handle(card: &mut TrackedCard, cx: &mut Context<'_>, returned: Returned) 
         {
             writing::refused(card, cx, &error);
         }
-        Returned::Send(Err(error)) | Returned::Create(Err(error)) => {
-            if error.class == ErrorClass::Unanswered {
-                cx.start_timer(CardTimer::WriteDeadline, cx.board.settings.write_deadline());
-            }
-            retry_later(card, cx, error);
-        }
+        Returned::Send(Err(error)) | Returned::Create(Err(error)) => retry_write(card, cx, error),
         Returned::Find { result: Err(error), .. } => retry_later(card, cx, error),
+
+        Returned::Code(Ok(returned)) => publishing::handle(card, cx, returned),
+        Returned::Code(Err(error)) if matches!(error.class, ErrorClass::Permanent | ErrorClass::Board) => {
+            publishing::refused(card, cx, &error);
+        }
+        // No poll of the board would show that the forge is down, so the card itself has to count as stuck.
+        Returned::Code(Err(error)) if error.class == ErrorClass::Passing => {
+            retry_later(card, cx, Error::board(error.message));
+        }
+        Returned::Code(Err(error)) => retry_write(card, cx, error),
 
         Returned::AddAgain(Ok(_)) => added_cards::recovered(card, cx),
         Returned::AddAgain(Err(error)) if error.class == ErrorClass::Permanent => {
@@ -121,6 +126,13 @@ fn take_read(card: &mut TrackedCard, cx: &mut Context<'_>, read: Option<Card>) -
         cx.out.changes.push(StoreChange::Hint(card.key.clone(), false));
     }
     true
+}
+
+fn retry_write(card: &mut TrackedCard, cx: &mut Context<'_>, error: Error) {
+    if error.class == ErrorClass::Unanswered {
+        cx.start_timer(CardTimer::WriteDeadline, writing::deadline(card, cx));
+    }
+    retry_later(card, cx, error);
 }
 
 fn retry_later(card: &mut TrackedCard, cx: &mut Context<'_>, error: Error) {

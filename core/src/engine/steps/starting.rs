@@ -1,6 +1,6 @@
 //! Starts an attempt: its request is made and stored, and it is counted.
 
-use super::{Context, ending, lost_state, outsiders, queueing, results, teams, typing};
+use super::{Context, ending, lost_state, outsiders, publishing, queueing, repositories, results, rounds, teams, typing};
 use crate::answer::Rules;
 use crate::engine::calls::RunInputs;
 use crate::engine::card::{CardRecord, Purpose, Run, TrackedCard, Transition, WriteKind};
@@ -44,6 +44,15 @@ pub fn start(card: &mut TrackedCard, cx: &mut Context<'_>, key: &RunKey, inputs:
         }
         if let Some(missing) = results::first_missing(&inputs.card, &inputs.extras) {
             return ending::hold(card, cx, Hold::MissingResult(missing));
+        }
+        if inputs.extras.has_workspace {
+            match repositories::workspace_for(card, cx, &inputs.card) {
+                Ok(workspace) => card.record.workspace = workspace,
+                Err(hold) => return ending::hold(card, cx, hold),
+            }
+        }
+        if !rounds::gather(card, cx, &inputs.extras) {
+            return cx.scheduler.admission.release_unstarted(key);
         }
         if let Err(failure) = store_request(card, cx, index, &executor, inputs) {
             return ending::fail_run(card, cx, key, &failure);
@@ -98,6 +107,7 @@ fn job(
         conversation = record.conversations.get(&agent.id).filter(|last| last.executor == *executor);
         let stop_keywords =
             transition.exchange().map(|exchange| exchange.rules_for(index).keywords).unwrap_or_default();
+        instructions.extend(rounds::instruction(record, &inputs.extras));
         instructions.extend(Verdicts { stop_keywords, route, routing }.instruction(agent.contract.is_some()));
         instructions.extend(route_rules(transition, cx).plan.map(|plan| plan.instruction()));
     }
@@ -127,7 +137,10 @@ fn job(
         // The agent's model is one of its own executor's.
         job.model = None;
     }
-    job.workspace_suffix = record.workspace_suffix.clone();
+    job.workspace = record.workspace.clone();
+    if publishing::is_published(transition, &agent.id, cx) {
+        job.publishing = Some(rounds::publishing(record, &inputs.card));
+    }
     job.images = inputs.extras.images.clone();
     Ok((job, prompt.given))
 }

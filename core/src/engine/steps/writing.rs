@@ -1,8 +1,10 @@
 //! Sends a card's writes: in order, each once, and never over a person's change.
 
-use super::{Context, FollowUp, alerts, hint_durably, next_call, old_copies};
+use std::time::Duration;
+
+use super::{Context, FollowUp, alerts, hint_durably, next_call, old_copies, publishing, pull_requests};
 use crate::engine::calls::{Call, ReplyTo, Returned};
-use crate::engine::card::{ChildCard, PendingWrite, Purpose, TrackedCard, WriteKind};
+use crate::engine::card::{ChildCard, CodeWrite, PendingWrite, Purpose, TrackedCard, WriteKind};
 use crate::engine::timers::CardTimer;
 use crate::model::card::Card;
 use crate::model::error::Error;
@@ -11,6 +13,19 @@ use crate::model::reasons::{AlertKind, Hold, Note, Notice, RequestFailure, Situa
 use crate::model::routing::{Target, matching_assignee};
 use crate::model::time::{after, board_backoff};
 use crate::model::write::{Landed, Move, NewCard};
+
+/// The default `write_deadline` for a reply on a pull request.
+const REPLY_DEADLINE: Duration = Duration::from_secs(30);
+
+/// How long the writes that were sent may still land if they get no answer.
+pub fn deadline(card: &TrackedCard, cx: &Context<'_>) -> Duration {
+    match card.record.outbox.writes().first().and_then(|write| write.kind.code()) {
+        None => cx.board.settings.write_deadline(),
+        Some(CodeWrite::Reply(_)) => cx.board.settings.rules.write_deadline.unwrap_or(REPLY_DEADLINE),
+        // git and the forge refuse a second one themselves.
+        Some(_) => Duration::ZERO,
+    }
+}
 
 /// True if a write has to be looked for, or can be sent now.
 pub fn has_writes(card: &TrackedCard, cx: &Context<'_>) -> bool {
@@ -60,7 +75,7 @@ pub fn send_next(card: &mut TrackedCard, cx: &mut Context<'_>) {
     }
     card.record.outbox.mark_sent(batch.len(), moved.clone(), cx.now);
     if moved.is_some_and(|moved| moved.changes_nothing()) {
-        // Only a request from the API can name the place where the card is. The read that follows carries on.
+        // A request from the API or a round can name the place where the card is. The read that follows carries on.
         landed(card, cx);
         return next_call::read(card, cx);
     }
@@ -96,9 +111,10 @@ fn send(card: &mut TrackedCard, cx: &mut Context<'_>) {
     let Some(batch) = card.record.outbox.sent_batch() else { return };
     card.reads.forget_card();
     cx.cancel_timer(CardTimer::WriteDeadline);
-    let call = match batch.writes.first().and_then(|write| new_card(card, write)) {
+    let Some(first) = batch.writes.first() else { return };
+    let call = match new_card(card, first) {
         Some(child) => Call::Create(child, ReplyTo::new(Returned::Create)),
-        None => Call::Send(batch, ReplyTo::new(Returned::Send)),
+        None => publishing::call_for(card, first).unwrap_or_else(|| Call::Send(batch, ReplyTo::new(Returned::Send))),
     };
     cx.call(card, call);
 }
@@ -140,6 +156,10 @@ pub fn landed(card: &mut TrackedCard, cx: &mut Context<'_>) {
         (Some(Purpose::Restoration), _) => old_copies::restored(card, cx),
         // It is a person's change, so it is judged like any other. A connector gives no hint for its own writes.
         (Some(Purpose::Requested), _) => hint_durably(card, cx),
+        (Some(Purpose::PullRequest), Some(moved)) => {
+            follow_our_move(card, cx, moved);
+            pull_requests::begin_in_place(card, cx);
+        }
         (_, Some(moved)) => follow_our_move(card, cx, moved),
         (_, None) => {}
     }
@@ -205,8 +225,8 @@ pub fn look_for_sent(card: &mut TrackedCard, cx: &mut Context<'_>) {
     let outbox = &card.record.outbox;
     let (Some(batch), Some(sent_at)) = (outbox.sent_batch(), outbox.sent_at()) else { return };
     let could_still_land = cx.is_timer_running(CardTimer::WriteDeadline);
-    if batch.writes.iter().any(|write| write.kind.is_child()) {
-        // Adding a card again looks for it first.
+    if batch.writes.iter().any(|write| !write.kind.is_on_card()) {
+        // Sending such a write again looks for it first.
         return found(card, cx, Landed::No, could_still_land);
     }
     let reply = ReplyTo::new(move |result| Returned::Find { could_still_land, result });
@@ -240,6 +260,11 @@ pub fn found(card: &mut TrackedCard, cx: &mut Context<'_>, landed_or_not: Landed
 }
 
 pub fn refused(card: &mut TrackedCard, cx: &mut Context<'_>, error: &Error) {
+    drop_or_hold(card, cx, error, Hold::Refused(error.message.clone()));
+}
+
+/// The writes that were sent cannot land. They are dropped if nothing depends on them.
+pub fn drop_or_hold(card: &mut TrackedCard, cx: &mut Context<'_>, error: &Error, hold: Hold) {
     cx.cancel_timer(CardTimer::WriteDeadline);
     match first_purpose(card) {
         Some(Purpose::Leftover | Purpose::Explanation | Purpose::Requested) => {
@@ -247,9 +272,9 @@ pub fn refused(card: &mut TrackedCard, cx: &mut Context<'_>, error: &Error) {
             card.record.trail.forget_writes(&dropped);
             cx.report(card, Notice::WriteDropped(error));
         }
-        Some(Purpose::Outcome | Purpose::Restoration) | None => {
+        Some(Purpose::Outcome | Purpose::Restoration | Purpose::PullRequest) | None => {
             card.record.outbox.unsend();
-            hold_writes(card, cx, Hold::Refused(error.message.clone()));
+            hold_writes(card, cx, hold);
         }
     }
 }

@@ -17,7 +17,7 @@ use super::status::{AgentUsage, BoardStatus, CardStatus, PausedExecutor, Status}
 use super::team::Exchange;
 use crate::model::card::Place;
 use crate::model::ids::{BoardName, CardId, CardKey, RunKey};
-use crate::model::reasons::{CardState, Hold, Refusal, Unfinished};
+use crate::model::reasons::{CardState, Hold, Notice, Refusal, Unfinished};
 use crate::model::routing::Routing;
 use crate::model::spending::{Account, Spent};
 use crate::model::write::Token;
@@ -49,6 +49,7 @@ impl<'a> View<'a> {
         let will_start = !controls.paused && queued_on.any(|executor| !controls.executor_needs_person(executor));
         let has_work = !board.is_usable()
             || board.poller.is_in_flight()
+            || board.forge.is_in_flight()
             || board.activity.has_busy_cards()
             || !board.read_queue.is_done()
             || will_start;
@@ -176,6 +177,7 @@ impl<'a> View<'a> {
         let mut unfinished = Vec::new();
         for board in self.configured_boards() {
             unfinished.extend(board.poller.error().map(|error| Unfinished::Board(board.name(), error)));
+            unfinished.extend(board.forge.errors().values().map(|error| Unfinished::Board(board.name(), error)));
             unfinished.extend(board.routing.problems.iter().map(Unfinished::Route));
         }
         for card in self.state.cards.iter() {
@@ -236,6 +238,7 @@ impl<'a> View<'a> {
             column: column.map(str::to_owned),
             agent: Some(transition.agent().to_owned()),
             awaits_approval: slots.any(|slot| slot.approval.is_some()),
+            pull_request: card.record.pull_request.as_ref().map(|record| record.status()),
             state,
             reason,
         })
@@ -243,12 +246,13 @@ impl<'a> View<'a> {
 }
 
 fn board_status(board: &TrackedBoard) -> BoardStatus {
+    let forge_errors = board.forge.errors().values().map(|error| Notice::ForgeFailing(error).to_string());
     BoardStatus {
         name: board.name().clone(),
         kind: board.settings.kind.to_owned(),
         columns: board.routing.columns.iter().map(|column| column.heading.clone()).collect(),
         last_polled: board.poller.last_success(),
         error: board.poller.error().map(ToString::to_string),
-        problems: board.routing.problems.iter().map(ToString::to_string).collect(),
+        problems: board.routing.problems.iter().map(ToString::to_string).chain(forge_errors).collect(),
     }
 }

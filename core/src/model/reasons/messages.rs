@@ -9,6 +9,7 @@ use crate::model::attempt::Attempt;
 use crate::model::error::Error;
 use crate::model::ids::{BoardName, CardId, ExecutorName, NotifierName};
 use crate::model::problem::Problem;
+use crate::model::pull_request::Check;
 
 /// What a card is doing or waiting for.
 #[derive(Clone, Debug, PartialEq)]
@@ -161,6 +162,30 @@ pub enum Note<'a> {
         brief_was_edited: bool,
         comments: Vec<&'a str>,
     },
+    PullRequest {
+        url: &'a str,
+    },
+    /// The work is on a branch, and no pull request can be opened for it.
+    Branch {
+        branch: &'a str,
+        is_pushed: bool,
+    },
+    SentBack {
+        agent: &'a str,
+        has_remarks: bool,
+        failed_checks: &'a [Check],
+        has_conflict: bool,
+    },
+    Merged {
+        url: &'a str,
+    },
+    ClosedUnmerged {
+        url: &'a str,
+    },
+    /// `retry --fresh` has left this pull request behind.
+    PullRequestLeft {
+        url: &'a str,
+    },
 }
 
 /// A line for the daemon's log.
@@ -215,6 +240,9 @@ pub enum Notice<'a> {
         wait: Duration,
         reason: &'a str,
     },
+    /// It is also on the card, and is part of the usual course.
+    PullRequest(Note<'a>),
+    ForgeFailing(&'a Error),
     BoardPaused(&'a Error),
     BadRoute(&'a Problem),
     CallFailed(&'a Error),
@@ -240,6 +268,7 @@ impl Notice<'_> {
                 | Self::Moved { .. }
                 | Self::Reassigned { .. }
                 | Self::AddedChild { .. }
+                | Self::PullRequest(_)
                 | Self::BoardRecovered
         )
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::card::Place;
 use crate::model::error::Error;
 use crate::model::ids::ExecutorName;
+use crate::model::publishing::PublishFailure;
 
 pub use commands::{Confirmation, Effect, Obstacle, Refusal, RequestFailure};
 pub use messages::{AwaitedCard, Note, Notice, Situation, Unfinished};
@@ -45,6 +46,13 @@ pub enum Hold {
     MissingResult(MissingResult),
     /// Its agent would get more than the roster and the config give it.
     Risk(Risk),
+    NotPublished(PublishFailure),
+    /// Feedback on its pull request has sent it back this many times, and there is more.
+    OutOfRounds(u32),
+    /// It has none of these labels, which choose among the board's repositories.
+    NoRepository(Vec<String>),
+    /// It has all of these labels, each of which chooses a repository.
+    SeveralRepositories(Vec<String>),
 }
 
 /// Why an attempt was not made. A change to the set-up ends it. It is part of the state format.
@@ -74,8 +82,17 @@ impl Hold {
             | Self::KeepsBeingUndone
             | Self::MaybeOldCopy(_)
             | Self::MissingResult(_)
+            | Self::NotPublished(_)
+            | Self::OutOfRounds(_)
+            | Self::NoRepository(_)
+            | Self::SeveralRepositories(_)
             | Self::Risk(_) => Some(AlertKind::Failure),
         }
+    }
+
+    /// Whether a change to the card's labels ends it.
+    pub fn awaits_label(&self) -> bool {
+        matches!(self, Self::NoRepository(_) | Self::SeveralRepositories(_))
     }
 
     /// Whether `retry --all` ends it. The others need a person to look at this very card.
@@ -180,6 +197,8 @@ pub enum Cancellation {
     /// A person has written on the card and taken its result off.
     ResultRemoved,
     RunAsNewCard,
+    /// It was a round of feedback on a pull request that has since been merged or closed.
+    PullRequestEnded,
 }
 
 /// Why a run has failed for good.

@@ -1,0 +1,55 @@
+//! A change to a card's repository or pull request. It waits in the outbox among the writes to the board, and each can
+//! be sent again without landing twice.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::storage::BlobId;
+use crate::model::publishing::Branches;
+use crate::model::pull_request::{Commit, ThreadId};
+use crate::model::routing::RouteKey;
+use crate::model::workspace::WorkspaceId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CodeWrite {
+    /// Commits what is in the workspace, and pushes it.
+    Push { workspace: WorkspaceId, result: BlobId },
+    Open(Opening),
+    Reply(PullRequestReply),
+    /// Merges the base into the branch on the remote, unless they conflict.
+    MergeBase(Branches),
+    /// Removes the workspace, unless it holds more than was merged.
+    RemoveWorkspace { workspace: WorkspaceId, merged: Commit },
+}
+
+/// Finds the branch's pull request, or opens one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub branches: Branches,
+    pub commit: Commit,
+    /// It becomes the description.
+    pub result: BlobId,
+    pub route: RouteKey,
+    /// The number of the pull request that the branch had so far.
+    pub known: Option<u64>,
+    /// False where no person has asked for the work, so that their closing of the pull request stands.
+    pub replaces_closed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequestReply {
+    pub repository: Option<String>,
+    pub number: u64,
+    /// `None` is the conversation.
+    pub thread: Option<ThreadId>,
+    /// `None` if the agent has changed nothing.
+    pub commit: Option<Commit>,
+    pub result: BlobId,
+}
+
+impl CodeWrite {
+    /// Whether it is dropped when a person takes the card. What has been pushed is still opened and answered.
+    pub fn yields_to_person(&self) -> bool {
+        matches!(self, Self::Push { .. } | Self::MergeBase(_))
+    }
+}
