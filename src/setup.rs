@@ -44,6 +44,7 @@ impl Setup {
         }
         let mut setup = Self { config, roster };
         setup.resolve_verify_agents()?;
+        setup.resolve_published_agents()?;
         setup.check_routes()?;
         for executor in setup.roster.with_prompts().filter_map(|agent| agent.executor.as_ref()) {
             executor_called(&setup.config.executors, &executor.value, &executor.at)?;
@@ -53,13 +54,25 @@ impl Setup {
 
     /// Replaces each name in `verify_agents` with the agent's id.
     fn resolve_verify_agents(&mut self) -> Result<(), Problem> {
-        for workspace in self.config.boards.iter_mut().map(|board| &mut board.workspace) {
+        for workspace in self.config.boards.iter_mut().flat_map(BoardConfig::workspaces_mut) {
             for name in workspace.verify_agents.iter_mut().flatten() {
                 let typed = Located { value: name.clone(), at: workspace.agents_at.clone() };
                 *name = routing::named_agent(&self.roster, &typed)?.to_owned();
                 if self.roster.team(name).is_some() {
                     return Err(typed.at.problem(format!("`{name}` is a team; name the agents in it")));
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces each name in `pull_requests.agents` with the agent's or the team's id.
+    fn resolve_published_agents(&mut self) -> Result<(), Problem> {
+        for board in &mut self.config.boards {
+            let (Some(rules), Some(forge)) = (&mut board.rules.pull_requests, &board.forge) else { continue };
+            for name in &mut rules.agents {
+                let typed = Located { value: name.clone(), at: forge.agents_at.clone() };
+                *name = routing::named_agent(&self.roster, &typed)?.to_owned();
             }
         }
         Ok(())

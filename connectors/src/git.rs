@@ -1,7 +1,7 @@
 //! Runs git so that it never asks a question, and turns what it prints into a result.
 //!
 //! [`run`] starts git and waits for it. A caller that supervises processes itself, as workspaces do, starts
-//! [`command_line`] with [`ENVIRONMENT`] and passes the output to [`outcome`].
+//! [`command_line`] with [`NO_PROMPTS`] and [`LOCALE`], and passes the output to [`outcome`].
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -13,12 +13,25 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// Git asks for no password, and its messages are in English.
-pub const ENVIRONMENT: [(&str, &str); 3] =
-    [("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "force"), ("LC_ALL", "C")];
+/// Git, ssh and the credential manager ask nothing. The kernel would stop them if they read the daemon's terminal.
+pub const NO_PROMPTS: [(&str, &str); 3] =
+    [("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "force"), ("GCM_INTERACTIVE", "never")];
+/// Git's messages are in English.
+pub const LOCALE: (&str, &str) = ("LC_ALL", "C");
+/// These are set when we are started from a git hook, and would lead git to that repository.
+pub const INHERITED_FROM_HOOKS: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
+/// Who commits where the person has set no identity.
+pub const DEFAULT_IDENTITY: [(&str, &str); 2] = [("user.name", "kanbridge"), ("user.email", "kanbridge@localhost")];
 /// Options that keep git from running the repository's hooks, and from taking a file name for a pattern.
 pub const WITHOUT_HOOKS_OR_PATTERNS: [&str; 5] =
     ["--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+
+/// What git or ssh says where it would have asked a question, and what a person can do.
+const REMEDIES: [(&str, &str); 3] = [
+    ("terminal prompts disabled", "git has no credentials for it; store them with a credential helper, or set the token"),
+    ("Host key verification failed", "connect once with ssh, as the user that kanbridge runs as, to accept the host's key"),
+    ("Permission denied (publickey", "ssh has no key for it; add one without a passphrase, or load it into ssh-agent"),
+];
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// How many bytes are kept from each end of a long error message.
@@ -36,7 +49,7 @@ pub fn command_line<A: AsRef<OsStr>>(dir: &Path, arguments: impl IntoIterator<It
 
 /// The result of a git command that has exited.
 pub fn outcome(status: ExitStatus, stdout: &str, stderr: &str) -> Outcome {
-    if status.success() { Ok(stdout.trim_end_matches('\n').to_owned()) } else { Err(error_line(stderr)) }
+    if status.success() { Ok(stdout.trim_end_matches('\n').to_owned()) } else { Err(with_remedy(error_line(stderr))) }
 }
 
 /// The message for a git that could not be started.
@@ -53,9 +66,8 @@ pub fn run_with_input<A: AsRef<OsStr>>(dir: &Path, arguments: impl IntoIterator<
     let words = command_line(dir, arguments);
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).process_group(0);
-    command.envs(crate::http::proxy_exemptions()).envs(ENVIRONMENT);
-    // These are set when we are started from a git hook.
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+    command.envs(crate::http::proxy_exemptions()).envs(NO_PROMPTS).envs([LOCALE]);
+    for name in INHERITED_FROM_HOOKS {
         command.env_remove(name);
     }
     run_to_end(command, input).map_err(start_failure)?
@@ -86,6 +98,13 @@ fn read_text(mut file: File) -> io::Result<String> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn with_remedy(message: String) -> String {
+    match REMEDIES.iter().find(|(sign, _)| message.contains(sign)) {
+        Some((_, remedy)) => format!("{message} ({remedy})"),
+        None => message,
+    }
 }
 
 fn error_line(stderr: &str) -> String {

@@ -8,7 +8,7 @@ use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode};
 use axum::routing::post;
 use jiff::Timestamp;
-use kanbridge_connectors::{Delivery, Verdict};
+use kanbridge_connectors::{Board, Delivery, SecretEnv, Verdict, forge};
 use kanbridge_core::model::ids::BoardName;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -40,7 +40,7 @@ async fn deliver(State(hooks): State<Hooks>, Path(name): Path<BoardName>, reques
         let _permit = bodies.acquire().await;
         let body = axum::body::to_bytes(body, MAX_BODY_SIZE).await.ok()?;
         let delivery = Delivery { method: &head.method, headers: &head.headers, body: &body, now: Timestamp::now() };
-        Some(board.webhook(&delivery))
+        Some(verdict_on(&delivery, &*board, operations.forge_webhook_secret(&name)))
     };
     let verdict = match timeout(BODY_TIMEOUT, verify).await {
         Ok(Some(verdict)) => verdict,
@@ -57,6 +57,18 @@ async fn deliver(State(hooks): State<Hooks>, Path(name): Path<BoardName>, reques
         Verdict::Handshake(token) => save_handshake(&operations, &name, &token).is_ok(),
     };
     if is_stored { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}
+
+/// A board and the forge of its pull requests deliver to the same address, each with a secret of its own.
+fn verdict_on(delivery: &Delivery<'_>, board: &dyn Board, forge_secret: Option<SecretEnv>) -> Verdict {
+    let Some(name) = forge_secret else { return board.webhook(delivery) };
+    let of_forge = name.load().map_or(Verdict::Unauthorized, |secret| forge::webhook::verdict(&secret, delivery));
+    match board.webhook(delivery) {
+        Verdict::Disabled | Verdict::Unauthorized => of_forge,
+        // The two may share a secret, and the board has no interest in this event.
+        Verdict::Hints(cards) if cards.is_empty() && of_forge == Verdict::Poll => of_forge,
+        of_board => of_board,
+    }
 }
 
 fn save_handshake(operations: &Operations, board: &BoardName, token: &str) -> std::io::Result<()> {

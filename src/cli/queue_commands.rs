@@ -56,6 +56,9 @@ pub enum Command {
         /// Release every held card
         #[arg(long, conflicts_with = "card")]
         all: bool,
+        /// Start in a new workspace, on a new branch from the base. The old branch is kept
+        #[arg(long, conflicts_with = "all")]
+        fresh: bool,
     },
     /// Stop a card's runs, without moving the card
     Cancel(Card),
@@ -122,6 +125,7 @@ impl Command {
                 let logs = client().await?.get(&["cards", &card.name, "logs"]).await?;
                 render(&logs, json, |logs| output::logs(logs, prompts))?
             }
+            Self::Retry { card: Some(card), fresh: true, .. } => send(&["cards", &card, "retry-fresh"]).await?,
             Self::Retry { card: Some(card), .. } => send(&["cards", &card, "retry"]).await?,
             Self::Retry { card: None, .. } => send(&["release"]).await?,
             Self::Cancel(card) => send(&["cards", &card.name, "cancel"]).await?,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kanbridge_core::engine::status::{BoardStatus, CardStatus};
+use kanbridge_core::engine::status::{BoardStatus, CardStatus, PullRequestStatus};
 use kanbridge_core::model::reasons::CardState;
 use kanbridge_core::model::spending::Spent;
 use kanbridge_core::model::write::Change;
@@ -82,6 +82,7 @@ pub fn why(why: &Why) -> String {
         lines.push(url.clone());
     }
     lines.push(format!("{}: {}", card.state.word(), card.reason));
+    lines.extend(card.pull_request.iter().flat_map(pull_request_lines));
     if !why.running {
         lines.push(NOT_RUNNING.to_owned());
     }
@@ -99,6 +100,15 @@ pub fn why(why: &Why) -> String {
         }
     }
     text(lines)
+}
+
+fn pull_request_lines(pull_request: &PullRequestStatus) -> Vec<String> {
+    let PullRequestStatus { url, state, rounds, checks, reviews, .. } = pull_request;
+    let rounds = if *rounds > 0 { format!(", after {} of feedback", counted(*rounds as usize, "round")) } else { String::new() };
+    let mut lines = vec![format!("Pull request {url} is {}{rounds}", state.word())];
+    lines.extend(checks.iter().map(|check| format!("    check {}: {}", check.name, check.state.word())));
+    lines.extend(reviews.iter().map(|review| format!("    review by {}: {}", review.by, review.verdict.word())));
+    lines
 }
 
 pub fn logs(logs: &Logs, show_prompts: bool) -> String {

@@ -10,13 +10,14 @@ use kanbridge_core::model::board::BoardAddress;
 use kanbridge_core::model::problem::{Located, Location, Problem};
 use kanbridge_core::model::routing::{Condition, FieldMapping};
 use kanbridge_core::model::settings::{BoardRules, BranchConfig, Existing, RouteConfig};
+use kanbridge_core::model::workspace::RepositoryLabels;
 use serde::Deserialize;
 
 use super::WorkspaceConfig;
 use super::period::NonZeroPeriod;
 use super::renames::{address_of, address_of_file};
 use super::table::{KIND, Table};
-use super::{BoardConfig, Period, load, read_text, values};
+use super::{BoardConfig, Period, load, pull_requests, read_text, values};
 
 const DEFAULT_FILE: &str = "kanban.md";
 const DEFAULT_SWEEP: Duration = Duration::from_secs(10 * 60);
@@ -100,6 +101,8 @@ impl BoardConfig {
                 ..BoardRules::default()
             },
             workspace: WorkspaceConfig::default(),
+            repositories: Vec::new(),
+            forge: None,
         }
     }
 }
@@ -150,6 +153,8 @@ fn board(
     let workspace_table = table.table("workspace")?;
     let workspace =
         if has_own_workspace { load::workspace_config(&workspace_table, dir)? } else { default_workspace.clone() };
+    let repositories = pull_requests::repositories(table.list("repositories")?, dir)?;
+    let pull_requests = if table.has("pull_requests") { Some(table.table("pull_requests")?) } else { None };
     let route_tables = table.list("routes")?;
     let keys: BoardKeys = table.take()?;
     let columns: ColumnKeys = table.take()?;
@@ -167,6 +172,17 @@ fn board(
     board.rules.wip_limits = limits.map(|(name, limit)| (table.locate("wip_limits", name), limit.get())).collect();
     board.rules.routes = route_tables.into_iter().map(|table| route(table, dir)).collect::<Result<_, _>>()?;
     check_routes(&board.rules.routes)?;
+    board.rules.repositories = RepositoryLabels {
+        labels: repositories.iter().map(|repository| repository.label.clone()).collect(),
+        has_default: board.workspace.repository.is_some(),
+    };
+    board.repositories = repositories;
+    if let Some(table) = pull_requests {
+        if board.workspaces().all(|workspace| workspace.repository.is_none()) {
+            return Err(table.at.problem("pull requests need a repository; set `repository` under `[workspaces]`"));
+        }
+        (board.rules.pull_requests, board.forge) = Some(pull_requests::read(&table)?).unzip();
+    }
     Ok(board)
 }
 

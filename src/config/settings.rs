@@ -11,7 +11,7 @@ use kanbridge_core::model::ids::{BoardName, ExecutorName, NotifierName};
 use kanbridge_core::model::problem::Location;
 use kanbridge_core::model::settings::{BoardRules, Budgets, History, Limits, Retry, Subscription};
 
-use super::{ExecutorSettings, NotifierSettings, WorkspaceConfig, WorkspaceStorage};
+use super::{ExecutorSettings, ForgeConfig, LabelledRepository, NotifierSettings, WorkspaceConfig, WorkspaceStorage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -87,4 +87,25 @@ pub struct BoardConfig {
     pub rules: BoardRules,
     /// Its own `workspace` table, or else the keys of `[workspaces]`.
     pub workspace: WorkspaceConfig,
+    pub repositories: Vec<LabelledRepository>,
+    /// Set if it has a `pull_requests` table.
+    pub forge: Option<ForgeConfig>,
+}
+
+impl BoardConfig {
+    pub fn workspaces(&self) -> impl Iterator<Item = &WorkspaceConfig> {
+        std::iter::once(&self.workspace).chain(self.repositories.iter().map(|repository| &repository.workspace))
+    }
+
+    pub fn workspaces_mut(&mut self) -> impl Iterator<Item = &mut WorkspaceConfig> {
+        let labelled = self.repositories.iter_mut().map(|repository| &mut repository.workspace);
+        std::iter::once(&mut self.workspace).chain(labelled)
+    }
+
+    /// `None` if no repository has this label any more.
+    pub fn workspace_for(&self, label: Option<&str>) -> Option<&WorkspaceConfig> {
+        let Some(label) = label else { return Some(&self.workspace) };
+        let found = self.repositories.iter().find(|known| connectors::fold_name(&known.label) == connectors::fold_name(label));
+        found.map(|repository| &repository.workspace)
+    }
 }

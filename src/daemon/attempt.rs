@@ -153,7 +153,7 @@ impl AttemptTask {
         if let Some(answer) = self.handed_over_answer().await? {
             return Ok(steps::outcome_of(answer, &job, rules).await);
         }
-        let workspace = self.connections.workspace(&self.card, job.workspace_suffix.as_deref());
+        let workspace = self.connections.workspace(&self.card, &job.workspace);
         let uses_workspace = runner.uses_workspace_with(&job.tools);
         let checkpoints = self.checkpoints().await?;
         let call = Call { card_access, checkpoints, ..Call::new(job, self.attempt.clone(), workspace.folder.clone()) };

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use kanbridge_core::answer::Outcome;
 use kanbridge_core::engine::{Action, Engine, StoreChange};
-use kanbridge_core::model::ids::BoardName;
+use kanbridge_core::model::ids::{BoardName, CardKey};
 use tokio::time::Instant;
 
 use super::Connections;
@@ -109,6 +109,9 @@ pub trait Handover: Send + Sync {
     ) -> Outcome {
         steps.await
     }
+
+    /// The work in the workspace has been pushed.
+    async fn workspace_published(&self, _card: &CardKey, _workspace: &Workspace<'_>) {}
 
     /// Saves a copy of the answer until the store has it, and returns the file.
     async fn save_answer(&self, _task: &AttemptTask, _outcome: &Outcome) -> Option<PathBuf> {

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kanbridge_connectors::Board;
+use kanbridge_connectors::forge::Forge;
 use kanbridge_core::model::ids::{BoardName, CardKey, ExecutorName};
 use kanbridge_core::model::problem::{Location, Problem};
 use kanbridge_core::model::settings::Settings;
+use kanbridge_core::model::workspace::WorkspaceId;
 use tokio::sync::watch;
 
 use super::board_names::BoardNames;
+use super::forges::Forges;
 use super::inbox::{Inbox, Message};
 use crate::config::{BoardConfig, Config};
 use crate::executors::Runner;
@@ -28,6 +31,7 @@ pub struct Connections {
     pub setup: Arc<Setup>,
     pub boards: BTreeMap<BoardName, Arc<dyn Board>>,
     pub runners: BTreeMap<ExecutorName, Arc<Runner>>,
+    forges: Forges,
     /// If it is set, workspaces are temporary ones in this folder.
     scratch: Option<PathBuf>,
 }
@@ -43,7 +47,8 @@ impl Connections {
             };
             boards.insert(config.name.clone(), board);
         }
-        Ok(Self { boards, runners: Runner::all(&setup.config), setup: Arc::new(setup), scratch: None })
+        let runners = Runner::all(&setup.config);
+        Ok(Self { boards, runners, setup: Arc::new(setup), forges: Forges::default(), scratch: None })
     }
 
     fn unchanged_board(&self, new: &BoardConfig) -> Option<Arc<dyn Board>> {
@@ -70,11 +75,16 @@ impl Connections {
         Self { boards: BTreeMap::from([(name, board)]), scratch: Some(folder), ..self.clone() }
     }
 
-    pub fn workspace(&self, card: &CardKey, suffix: Option<&str>) -> Workspace<'_> {
+    pub fn workspace(&self, card: &CardKey, id: &WorkspaceId) -> Workspace<'_> {
         match &self.scratch {
-            Some(folder) => Workspace::scratch(folder, &self.setup.config, card),
-            None => Workspace::of(&self.setup.config, card, suffix),
+            Some(folder) => Workspace::scratch(folder, &self.setup.config, card, id),
+            None => Workspace::of(&self.setup.config, card, id),
         }
+    }
+
+    /// `repository` is the label of one of the board's repositories.
+    pub async fn forge(&self, board: &BoardName, repository: Option<&str>) -> kanbridge_connectors::Result<Arc<dyn Forge>> {
+        self.forges.get(&self.setup.config, board, repository).await
     }
 
     /// The settings for an engine that works only on the boards that `has` accepts.

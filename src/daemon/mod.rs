@@ -8,6 +8,7 @@ mod connections;
 mod driver;
 pub mod dry_run;
 pub mod events;
+mod forges;
 mod inbox;
 mod installation;
 mod lifecycle;

@@ -1,11 +1,12 @@
-//! The steps of one attempt: workspace, `before_run`, the agent, its contract, `verify`, `after_run`.
+//! The steps of one attempt: workspace, other people's commits, `before_run`, the agent, its contract, `verify`, `after_run`.
 
 use kanbridge_core::answer::{Outcome, Rules, tags};
 use kanbridge_core::model::attempt::{Answer, Failure, FailureClass, Job, Stop};
+use kanbridge_core::prompt::conflict_instruction;
 use tokio::sync::watch;
 
 use crate::executors::{Call, Link, Progress, Runner};
-use crate::workspace::{Hook, HookContext, Workspace};
+use crate::workspace::{self, Hook, HookContext, Workspace};
 
 /// `link.stop` stops the agent, and `stop_hooks` all the other steps.
 pub async fn run(
@@ -41,18 +42,19 @@ async fn run_in_workspace(
     let answer = match workspace.kept_answer(&call).await {
         Some(answer) => Ok(answer),
         None => {
-            before_run(workspace, &call, shell).await?;
+            before_run(workspace, &mut call, shell).await?;
             ask(runner, workspace, &call, link).await
         }
     };
     let outcome = judge(answer, &call.job, rules, shell).await;
+    let outcome = reject_conflict_markers(workspace, &call.job, outcome, shell).await;
     let outcome = verify(workspace, &call.job, outcome, shell).await.unwrap_or_else(Outcome::Failure);
     let outcome = after_run(workspace, outcome, shell).await;
     let _ = workspace.mark_used();
     Ok(outcome)
 }
 
-async fn before_run(workspace: &Workspace<'_>, call: &Call, shell: &HookContext) -> Result<(), Failure> {
+async fn before_run(workspace: &Workspace<'_>, call: &mut Call, shell: &HookContext) -> Result<(), Failure> {
     // If there is a handle, the agent is already working in the folder.
     if call.attempt.handle.is_some() {
         return Ok(());
@@ -60,12 +62,16 @@ async fn before_run(workspace: &Workspace<'_>, call: &Call, shell: &HookContext)
     workspace.ensure_installed(Hook::Verify)?;
     workspace.ensure_sandbox().await?;
     let _turn = workspace.lock_for_hooks(shell).await?;
+    let conflicts = shell.unless_stopped(Box::pin(workspace::catch_up(workspace, &call.job))).await??;
+    if !conflicts.is_empty() {
+        call.job.append_to_prompt(&format!("\n\n{}", conflict_instruction(&conflicts)));
+    }
     workspace.require(Hook::BeforeRun, shell).await
 }
 
 async fn ask(runner: &Runner, workspace: &Workspace<'_>, call: &Call, link: Link) -> Result<Answer, Failure> {
     let answer = runner.run(call, link).await?;
-    if (workspace.settings.verify.is_some() || workspace.settings.after_run.is_some())
+    if (workspace.settings.verify.is_some() || workspace.settings.after_run.is_some() || call.job.publishing.is_some())
         && let Err(error) = workspace.keep_answer(call, &answer).await
     {
         tracing::warn!("an answer cannot be kept while its hooks run, so a restart would repeat it: {error}");
@@ -95,6 +101,20 @@ pub async fn outcome_of(answer: Answer, job: &Job, rules: Rules) -> Outcome {
             Outcome::Failure(Failure::new(FailureClass::Permanent, format!("the answer cannot be read: {error}")))
         }
     }
+}
+
+async fn reject_conflict_markers(workspace: &Workspace<'_>, job: &Job, outcome: Outcome, shell: &HookContext) -> Outcome {
+    let (Outcome::Result(answer, _) | Outcome::Plan(answer, ..), Some(_)) = (&outcome, &job.publishing) else {
+        return outcome;
+    };
+    let files = Box::pin(workspace::unresolved_files(workspace)).await;
+    if files.is_empty() {
+        return outcome;
+    }
+    shell.report(Progress::Usage(answer.usage)).await;
+    let failure = format!("conflict markers are left in `{}`", files.join("`, `"));
+    let feedback = format!("These files still have conflict markers:\n{}", tags::quote("files", &files.join("\n")));
+    Outcome::rejected(answer, failure, feedback)
 }
 
 async fn verify(

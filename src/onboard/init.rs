@@ -79,7 +79,9 @@ fn config_text(template: &str, roster: &str, board: Option<&str>, executor: Opti
     if let Some(board) = board {
         // The board's table comes last in a template, and the comment above it goes with it.
         let start = text.find("\n[boards.").and_then(|table| text[..=table].rfind("\n\n"));
-        text = format!("{}\n\n{board}", &text[..start.unwrap_or(text.len())]);
+        let (general, of_board) = text.split_at(start.unwrap_or(text.len()));
+        let pull_requests = pull_requests_table(of_board, board).unwrap_or_default();
+        text = format!("{general}\n\n{board}{pull_requests}");
     }
     if roster != ROSTER {
         text = format!("agents = {}\n\n{text}", quoted(roster));
@@ -96,6 +98,13 @@ fn config_text(template: &str, roster: &str, board: Option<&str>, executor: Opti
         text = text.lines().map(set).collect();
     }
     Ok(text)
+}
+
+/// A template's `pull_requests` table, which comes last, for the board whose table starts `board`.
+fn pull_requests_table(template: &str, board: &str) -> Option<String> {
+    let (_, keys) = template.split_once(".pull_requests]")?;
+    let heading = board.lines().next()?.strip_suffix(']')?;
+    Some(format!("\n{heading}.pull_requests]{keys}"))
 }
 
 /// Returns false, and writes nothing, if the path already exists.

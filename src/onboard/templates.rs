@@ -27,6 +27,6 @@ pub const ALL: &[Template] = &[
     template!("pipeline", "TEAMAGENTS.md"),
     template!("watcher", "TEAMAGENTS.md"),
     template!("five-agents", "TEAMAGENTS.md"),
-    template!("code", "hooks/verify.sh", "hooks/pull-request.sh"),
+    template!("code", "hooks/verify.sh"),
     DEMO,
 ];

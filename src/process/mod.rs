@@ -104,7 +104,7 @@ impl Launcher {
                 command.env(&name.0, secret.expose_secret());
             }
         }
-        command.envs(kanbridge_connectors::http::proxy_exemptions());
+        command.envs(kanbridge_connectors::http::proxy_exemptions()).envs(kanbridge_connectors::git::NO_PROMPTS);
         command.args(args).current_dir(&launch.folder).env("PWD", &launch.folder).envs(launch.env);
         command.env(tree::MARK, scratch.mark()).process_group(0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 pub use git_guard::GitGuard;
 
-use crate::config::{Config, SandboxConfig, SandboxMode};
+use crate::config::{folder_ending, Config, SandboxConfig, SandboxMode};
 use crate::process::{Launch, Launcher};
 use grants::{Grants, Permission};
 
@@ -53,7 +53,8 @@ pub struct Sandbox {
     state_dir: PathBuf,
     /// Ours, and no program's business: the state, the config's folder and the files of secrets.
     private: Vec<PathBuf>,
-    repositories: BTreeMap<BoardName, PathBuf>,
+    /// By board, and by what the names of their workspaces end with.
+    repositories: BTreeMap<(BoardName, String), PathBuf>,
 }
 
 impl Sandbox {
@@ -62,14 +63,19 @@ impl Sandbox {
         private.extend(config.workspaces.dir.clone());
         let secret_files = config.secrets.iter().filter_map(|secret| std::env::var_os(format!("{}_FILE", secret.0)));
         private.extend(secret_files.map(PathBuf::from));
-        let repositories =
-            config.boards.iter().filter_map(|it| Some((it.name.clone(), it.workspace.repository.clone()?)));
+        let mut repositories = BTreeMap::new();
+        for board in &config.boards {
+            let labelled = board.repositories.iter().map(|it| (folder_ending(&it.label), &it.workspace));
+            for (ending, workspace) in labelled.chain([(String::new(), &board.workspace)]) {
+                repositories.extend(workspace.repository.clone().map(|path| ((board.name.clone(), ending), path)));
+            }
+        }
         Self {
             settings: config.sandbox.clone(),
             launcher: Launcher::new(config),
             state_dir: config.state_dir.clone(),
             private,
-            repositories: repositories.collect(),
+            repositories,
         }
     }
 
@@ -132,7 +138,9 @@ impl Sandbox {
     ) -> Result<GitGuard, Failure> {
         let mut confine = || {
             let guard = GitGuard::new(&launch.folder)?;
-            self.wrap(mechanism, launch, needs, self.repositories.get(board), own_folder)?;
+            let name = launch.folder.file_name().unwrap_or_default().to_string_lossy();
+            let ending = name.rfind('@').map_or("", |start| &name[start..]).to_owned();
+            self.wrap(mechanism, launch, needs, self.repositories.get(&(board.clone(), ending)), own_folder)?;
             Ok(guard)
         };
         confine().map_err(|error: io::Error| {

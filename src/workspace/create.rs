@@ -42,8 +42,8 @@ impl Workspace<'_> {
             return fs::create_dir_all(&self.folder).map_err(io_failure);
         }
         self.discard().await.map_err(io_failure)?;
-        match &self.settings.repository {
-            Some(repository) => context.unless_stopped(self.check_out(repository, context.branch.as_deref())).await??,
+        match context.unless_stopped(self.repository()).await?? {
+            Some(repository) => context.unless_stopped(self.check_out(&repository, context.branch.as_deref())).await??,
             None => fs::create_dir_all(&self.folder).map_err(io_failure)?,
         }
         self.require(Hook::AfterCreate, context).await?;

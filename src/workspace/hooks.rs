@@ -94,7 +94,7 @@ impl HookContext {
         *self.stop.borrow() == Some(Stop::Cancel)
     }
 
-    pub(super) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let mut stop = self.stop.clone();
         let asked = async {
             if stop.wait_for(Option::is_some).await.is_err() {

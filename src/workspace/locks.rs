@@ -17,7 +17,7 @@ pub enum Lock {
     Use,
     /// Held exclusively to make a workspace or run its hooks.
     Hooks,
-    /// Git cannot add or remove a worktree while it adds another.
+    /// Held exclusively to fetch, and to add or remove a worktree.
     Repository,
 }
 

@@ -2,14 +2,19 @@
 
 mod attachments;
 mod base;
+mod catch_up;
 mod check;
+mod checkout;
 mod create;
 mod git;
 mod hooks;
 mod kept_answer;
 mod locks;
+mod publish;
+mod repository;
 mod retention;
 mod root;
+mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -17,16 +22,20 @@ use std::{fs, io};
 use kanbridge_connectors::CardId;
 use kanbridge_core::model::attempt::{Failure, FailureClass};
 use kanbridge_core::model::ids::{CardKey, digest};
+use kanbridge_core::model::workspace::WorkspaceId;
 use serde::{Deserialize, Serialize};
 
 pub use attachments::Staging;
 pub use check::{check, stray_roster};
 pub use hooks::{Hook, HookContext};
 pub use kept_answer::KeptAnswer;
+pub use catch_up::{catch_up, unresolved_files};
+pub use publish::publish;
+pub use repository::Repository;
 pub use retention::{remove_unused, unused};
 pub use root::{claim_root, root};
 
-use crate::config::{Config, WorkspaceConfig};
+use crate::config::{BoardConfig, Config, WorkspaceConfig, folder_ending};
 use crate::private::{self, save};
 use root::{board_folder, prepare_board_folder};
 
@@ -39,6 +48,8 @@ struct Record {
     card: CardKey,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     suffix: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    repository: Option<String>,
 }
 
 pub struct Workspace<'a> {
@@ -47,43 +58,60 @@ pub struct Workspace<'a> {
     /// Holds our own files about the workspace. It is beside the workspace, out of the agents' and git's way.
     metadata_dir: PathBuf,
     card: CardKey,
-    /// Sets it apart from the workspace of an earlier card with the same id.
-    suffix: Option<String>,
+    id: WorkspaceId,
+    board: Option<&'a BoardConfig>,
     config: &'a Config,
     is_scratch: bool,
 }
 
 impl<'a> Workspace<'a> {
     /// Without a suffix, it is the workspace that the id had last. A state that was lost no longer knows the suffix.
-    pub fn of(config: &'a Config, card: &CardKey, suffix: Option<&str>) -> Self {
+    pub fn of(config: &'a Config, card: &CardKey, id: &WorkspaceId) -> Self {
         let dir = root(config).join(board_folder(config, &card.board));
-        let suffix = suffix.map(str::to_owned).or_else(|| fs::read_to_string(suffix_file(&dir, &card.id)).ok());
-        Self::within(&dir, config, card, suffix)
+        let suffix = id.suffix.clone().or_else(|| fs::read_to_string(suffix_file(&dir, &card.id)).ok());
+        Self::within(&dir, config, card, WorkspaceId { suffix, ..id.clone() })
     }
 
     /// For a run that must leave no trace: the repository gets no branch, and `after_run` publishes nothing.
-    pub fn scratch(dir: &Path, config: &'a Config, card: &CardKey) -> Self {
-        let mut workspace = Self { is_scratch: true, ..Self::within(dir, config, card, None) };
+    pub fn scratch(dir: &Path, config: &'a Config, card: &CardKey, id: &WorkspaceId) -> Self {
+        let id = WorkspaceId { suffix: None, ..id.clone() };
+        let mut workspace = Self { is_scratch: true, ..Self::within(dir, config, card, id) };
         workspace.settings.after_run = None;
         workspace
     }
 
-    fn within(dir: &Path, config: &'a Config, card: &CardKey, suffix: Option<String>) -> Self {
-        let name = with_suffix(folder_name(&card.id), suffix.as_deref());
+    fn within(dir: &Path, config: &'a Config, card: &CardKey, id: WorkspaceId) -> Self {
+        let ending = id.repository.as_deref().map(folder_ending).unwrap_or_default();
+        let name = with_suffix(folder_name(&card.id), id.suffix.as_deref()) + &ending;
         let board = config.boards.iter().find(|board| board.name == card.board);
         Self {
             folder: dir.join(&name),
-            settings: board.map(|board| board.workspace.clone()).unwrap_or_default(),
+            settings: board.and_then(|board| board.workspace_for(id.repository.as_deref())).cloned().unwrap_or_default(),
             metadata_dir: dir.join(format!(".{name}")),
             card: card.clone(),
-            suffix,
+            id,
+            board,
             config,
             is_scratch: false,
         }
     }
 
     pub fn suffix(&self) -> Option<&str> {
-        self.suffix.as_deref()
+        self.id.suffix.as_deref()
+    }
+
+    fn git(&self) -> Git<'_> {
+        Git::new(self.config, &self.settings)
+    }
+
+    /// `None` if the workspace is a plain folder.
+    pub async fn repository(&self) -> Result<Option<Repository<'_>>, Failure> {
+        let forge = self.board.and_then(|board| board.forge.as_ref()).map(|forge| &forge.settings);
+        Repository::open(self.config, &self.settings, forge).await
+    }
+
+    fn has_pull_requests(&self) -> bool {
+        self.board.is_some_and(|board| board.forge.is_some())
     }
 
     /// Restarts the workspace's retention period.
@@ -92,14 +120,15 @@ impl<'a> Workspace<'a> {
             Some(scratch) if self.is_scratch => private::create_dir(scratch)?,
             _ => prepare_board_folder(self.config, &self.card.board)?,
         }
-        if let Some(suffix) = &self.suffix
+        if let Some(suffix) = &self.id.suffix
             && let Some(dir) = self.folder.parent()
             && !self.metadata_dir.exists()
         {
             save(&suffix_file(dir, &self.card.id), suffix.as_bytes())?;
         }
         fs::create_dir_all(&self.metadata_dir)?;
-        let record = Record { card: self.card.clone(), suffix: self.suffix.clone() };
+        let WorkspaceId { suffix, repository } = self.id.clone();
+        let record = Record { card: self.card.clone(), suffix, repository };
         fs::write(self.metadata_dir.join(RECORD), serde_json::to_vec(&record)?)
     }
 

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use kanbridge_connectors::CardId;
 use kanbridge_core::model::ids::{BoardName, CardKey};
+use kanbridge_core::model::workspace::WorkspaceId;
 
 use super::attachments::FOLDER as ATTACHMENTS;
 use super::locks::Lock;
@@ -37,7 +38,7 @@ pub async fn remove_unused(
             continue;
         }
         let key = CardKey { board: board.clone(), id: record.card.id };
-        let workspace = Workspace::within(&folder, config, &key, record.suffix);
+        let workspace = Workspace::within(&folder, config, &key, WorkspaceId { suffix: record.suffix, repository: record.repository });
         let Ok(_lock) = Lock::Use.on(&workspace.folder).try_write_owned() else { continue };
         // An agent may have used it meanwhile.
         if !is_old(&workspace.metadata_dir.join(RECORD), config.workspaces.keep()) {
@@ -70,6 +71,12 @@ fn is_old(record: &Path, keep: Duration) -> bool {
 }
 
 impl Workspace<'_> {
+    /// Removes the workspace now, unless it is in use or holds work that is nowhere else.
+    pub async fn remove_if_spare(&self) -> Result<(), String> {
+        let _lock = Lock::Use.on(&self.folder).try_write_owned().map_err(|_| "an agent is using it")?;
+        if self.metadata_dir.exists() { self.remove().await } else { Ok(()) }
+    }
+
     async fn remove(&self) -> Result<(), String> {
         if self.folder.exists() && !self.is_unfinished() {
             self.repair_worktree().await;

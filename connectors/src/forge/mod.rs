@@ -2,8 +2,12 @@
 
 pub mod text;
 
+mod address;
+pub mod webhook;
+
 use std::sync::Arc;
 
+pub use address::{Address, ForgeKind, ForgeSettings};
 use async_trait::async_trait;
 pub use kanbridge_core::model::pull_request::*;
 use secrecy::SecretString;

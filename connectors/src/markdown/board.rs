@@ -35,6 +35,8 @@ pub struct MarkdownBoard {
     /// The file to watch. A remote has none.
     local: Option<PathBuf>,
     uses_git: bool,
+    /// For `check`, which must not disturb the worker's own.
+    remote: Option<Arc<Remote>>,
     webhook_secret: Option<SecretEnv>,
     secrets: Arc<dyn Secrets>,
     worker: Worker,
@@ -46,8 +48,11 @@ pub struct MarkdownBoard {
 impl MarkdownBoard {
     pub fn new(settings: &Settings, context: Context) -> Result<Self> {
         let path = context.config_dir.join(&settings.path);
-        let storage = match (&settings.git_remote, settings.git_branch.as_deref()) {
-            (Some(remote), branch) => Storage::Remote(Remote::new(remote, branch, &settings.path, &context)?),
+        let branch = settings.git_branch.as_deref();
+        let open_remote = |remote: &str| Remote::new(remote, branch, &settings.path, &context);
+        let remote = settings.git_remote.as_deref().map(open_remote).transpose()?.map(Arc::new);
+        let storage = match (&settings.git_remote, branch) {
+            (Some(remote), _) => Storage::Remote(open_remote(remote)?),
             (None, Some(_)) => return Err(Error::board("`git_branch` goes with `git_remote`; set that, or remove it")),
             (None, None) if settings.git_commit => Storage::WorkTree(WorkTree::new(path.clone())),
             (None, None) => Storage::Plain(path.clone()),
@@ -56,6 +61,7 @@ impl MarkdownBoard {
         let watch = Arc::new(Watch::default());
         Ok(Self {
             local: (!is_remote).then_some(path),
+            remote,
             uses_git: is_remote || settings.git_commit,
             worker: Worker::start(storage, is_remote.then(|| settings.path.clone()), watch.events.clone()),
             webhook_secret: settings.webhook_secret_env.clone(),
@@ -293,6 +299,12 @@ impl Board for MarkdownBoard {
             Ok(view) => column_findings(needs, &view.document.columns(), "column", "Add a heading for it."),
             Err(error) => vec![error.into()],
         };
+        if let Some(remote) = self.remote.clone()
+            && findings.iter().all(|finding| finding.level != Level::Error || finding.missing_column.is_some())
+            && let Err(error) = crate::blocking::blocking(move || remote.try_push()).await
+        {
+            findings.push(error.into());
+        }
         if let Some(warning) = self.warning() {
             findings.push(Finding::new(Level::Warning, warning));
         }
@@ -306,6 +318,6 @@ impl Board for MarkdownBoard {
 
     fn webhook(&self, delivery: &Delivery<'_>) -> Verdict {
         let Some(name) = &self.webhook_secret else { return Verdict::Disabled };
-        self.secrets.get(name).map_or(Verdict::Unauthorized, |secret| git::verdict(&secret, delivery))
+        self.secrets.get(name).map_or(Verdict::Unauthorized, |secret| crate::forge::webhook::verdict(&secret, delivery))
     }
 }

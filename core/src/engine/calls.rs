@@ -13,7 +13,7 @@ use crate::model::card::{Card, CardText};
 use crate::model::error::{Error, Result};
 use crate::model::ids::{CardId, ExecutorName, RunKey};
 use crate::model::publishing::{BaseMerge, Branches, PublishFailure, Pushed};
-use crate::model::pull_request::{Commit, Found};
+use crate::model::pull_request::Found;
 use crate::model::workspace::WorkspaceId;
 use crate::model::write::{Landed, NewCard, Token};
 use crate::prompt::Extras;
@@ -47,7 +47,7 @@ pub enum CodeCall {
     /// On a `resend`, the token is looked for first.
     Reply { comment: PullRequestReply, token: Token, resend: bool, reply: ReplyTo<()> },
     MergeBase(Branches, ReplyTo<BaseMerge>),
-    RemoveWorkspace { workspace: WorkspaceId, merged: Commit, reply: ReplyTo<()> },
+    RemoveWorkspace(WorkspaceId, ReplyTo<()>),
 }
 
 impl Call {

@@ -5,7 +5,7 @@ import { action, badge, h, notice, redraw, toast } from "./dom.js";
 import { moment } from "./format.js";
 import { runPanel } from "./run.js";
 
-/** @import { CardRef, Content, TransitionView, Why } from "./types.js" */
+/** @import { CardRef, Content, PullRequestStatus, TransitionView, Why } from "./types.js" */
 /** @import { View } from "./main.js" */
 
 /** @param {Why} why */
@@ -31,7 +31,18 @@ function heading(card, why) {
       card.key && ` · ${card.key}`, isWebAddress && " · ", isWebAddress && h("a", { href: card.url, rel: "noreferrer" }, "Open on its board")),
     h("div", { class: "row title" }, h("h1", {}, card.title), h("div", { class: "buttons" }, why && actions(why))),
     h("p", { class: "meta" }, badge(card.state), card.reason),
+    why?.pull_request && pullRequest(why.pull_request),
   ];
+}
+
+/** @param {PullRequestStatus} status */
+function pullRequest({ number, url, state, branch, checks, reviews }) {
+  const link = (/** @type {string} */ label, /** @type {string | null | undefined} */ address) =>
+    /^https?:/.test(address ?? "") ? h("a", { href: address, rel: "noreferrer" }, label) : label;
+  return h("div", { class: "panel pull-request" },
+    h("p", {}, h("strong", {}, link(`Pull request #${number}`, url)), ` is ${state} `, h("span", { class: "faint" }, branch)),
+    ...checks.map((check) => h("p", {}, "Check ", link(check.name, check.url), `: ${check.state}`)),
+    ...reviews.map((review) => h("p", {}, `Review by ${review.by}: ${review.verdict.replace("_", " ")}`)));
 }
 
 /** @param {Content} content */

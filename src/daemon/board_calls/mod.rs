@@ -1,5 +1,6 @@
 //! Carries out the engine's polls and calls on a board.
 
+pub mod code;
 mod content;
 mod files;
 mod local_files;
@@ -21,6 +22,7 @@ use kanbridge_core::model::ids::{BoardName, CardId, CardKey};
 use kanbridge_core::model::routing::is_routed;
 
 use self::material::CardReader;
+use super::backend::Handover;
 use super::{Connections, panics};
 use crate::setup::Setup;
 use crate::store::Store;
@@ -54,6 +56,7 @@ pub async fn call(
     board: &dyn Board,
     connections: &Connections,
     store: &dyn Store,
+    handover: &dyn Handover,
     card: &CardKey,
     call: Call,
 ) -> Reply {
@@ -73,6 +76,7 @@ pub async fn call(
             answer(reply, async { board.find(&card.id, &writes(store, card, batch).await?, sent).await }).await
         }
         Call::Mark(working, reply) => answer(reply, board.mark(&card.id, working)).await,
+        Call::Code(call) => Box::pin(code::CodeCalls { connections, store, handover, card }.call(call)).await,
     }
 }
 
@@ -104,8 +108,12 @@ async fn prepare(
     let runner = connections.runners.get(&target.executor);
     let agent = connections.setup.roster.get(&target.agent);
     let intake = runner.zip(agent).map(|(runner, agent)| runner.intake(agent)).unwrap_or_default();
-    let workspace = intake.has_workspace.then(|| connections.workspace(key, target.workspace_suffix.as_deref()));
+    let workspace = intake.has_workspace.then(|| connections.workspace(key, &target.workspace));
+    extras.has_workspace = intake.has_workspace;
     files::pass(board, &connections.setup, &mut card, intake, workspace.as_ref(), &mut extras).await?;
+    if let Some(query) = &target.pull_request {
+        Box::pin(code::fetch_feedback(connections, &key.board, &target.workspace, query, &mut extras)).await?;
+    }
     let now = Timestamp::now().to_zoned_datetime(TimeZone::system());
     extras.today = now.strftime("%A, %Y-%m-%d (UTC%:z)").to_string();
     Ok(RunInputs { card, extras, texts: texts(store, key, text_ids).await? })
@@ -140,7 +148,7 @@ async fn writes(store: &dyn Store, card: &CardKey, batch: Batch) -> Result<Vec<W
             WriteKind::Note(text) => Change::Note { text },
             WriteKind::Field { name, value } => Change::Field { name, value },
             WriteKind::Comment(text) => Change::Comment { text },
-            WriteKind::Child(_) => return Err(Error::permanent("a new card is no change to this one")),
+            WriteKind::Child(_) | WriteKind::Code(_) => return Err(Error::permanent("that is no change to this card")),
             WriteKind::Move(_) => {
                 Change::Move(batch.moved.clone().ok_or_else(|| Error::permanent("the move is not stored"))?)
             }

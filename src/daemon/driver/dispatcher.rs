@@ -45,11 +45,15 @@ impl Dispatcher {
                     Event::Polled(name, outcome)
                 });
             }
+            Action::PollPullRequests { board, numbers } => self.inbox_of(&board, backend).spawn(async move {
+                let poll = board_calls::code::poll(&connections, &board, numbers).await;
+                Event::PullRequestsPolled(board, poll)
+            }),
             Action::Call(card, call) => {
-                let store = self.resources.store.clone();
+                let (store, handover) = (self.resources.store.clone(), backend.handover());
                 self.inbox_of(&card.board, backend).spawn(async move {
                     let reply = match connections.boards.get(&card.board) {
-                        Some(board) => board_calls::call(&**board, &connections, &*store, &card, call).await,
+                        Some(board) => board_calls::call(&**board, &connections, &*store, &*handover, &card, call).await,
                         None => call.fail(board_calls::not_configured()),
                     };
                     Event::Replied(card, reply)

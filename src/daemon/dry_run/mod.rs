@@ -218,6 +218,7 @@ fn settings(connections: &Connections) -> Arc<Settings> {
     for board in &mut changed.boards {
         board.rules.existing = Some(Existing::Run);
         board.rules.settle = Some(Duration::ZERO);
+        board.rules.pull_requests = None;
     }
     settings
 }

@@ -163,6 +163,12 @@ impl Operations {
         self.connections.borrow().boards.get(name).cloned()
     }
 
+    /// The variable with the secret of the webhook for a board's pull requests.
+    pub fn forge_webhook_secret(&self, name: &BoardName) -> Option<kanbridge_connectors::SecretEnv> {
+        let connections = self.connections.borrow();
+        connections.setup.config.boards.iter().find(|board| board.name == *name)?.forge.as_ref()?.webhook_secret_env.clone()
+    }
+
     async fn hint(&self, board: BoardName, cards: Vec<CardId>) -> Result<(), Error> {
         self.visit(|engine| engine.handle(Event::Hinted(board, cards), Timestamp::now())).await
     }
@@ -173,7 +179,7 @@ impl Operations {
             (_, Some(problem)) => Err(Error::Unavailable(problem)),
             (Some(replicas), _) => Ok(replicas.database.store_hints(&board, cards).await?),
             (None, _) if cards.is_empty() => {
-                self.visit(|engine| engine.handle(Event::Wake(board), Timestamp::now())).await
+                self.visit(|engine| engine.handle(Event::PollRequested(board), Timestamp::now())).await
             }
             (None, _) => self.hint(board, cards).await,
         }

@@ -12,6 +12,7 @@ use kanbridge_core::model::attempt::Job;
 use kanbridge_core::model::ids::{BoardName, CardKey, ExecutorName};
 use kanbridge_core::model::problem::suggest;
 use kanbridge_core::model::spending::Spent;
+use kanbridge_core::model::workspace::WorkspaceId;
 use serde::Serialize;
 
 use super::meter::{Ledger, Meter};
@@ -26,6 +27,7 @@ pub struct PastRun {
     column: String,
     agent: String,
     prompt: String,
+    repository: Option<String>,
     side: Side,
 }
 
@@ -69,7 +71,7 @@ pub fn past_runs(why: &Why, logs: Logs, agent: Option<&str>) -> Vec<PastRun> {
             error,
             usage: view.usage,
         };
-        Some(PastRun { card: why.card.clone(), column: run.column, agent: run.agent, prompt, side })
+        Some(PastRun { card: why.card.clone(), column: run.column, agent: run.agent, prompt, repository: run.repository, side })
     });
     past.collect()
 }
@@ -112,8 +114,9 @@ impl Replay {
         let card = Card { key, url, ..Card::new(id.clone(), title, place) };
         let (job, key) = (Job::new(agent, board.clone(), &card, past.prompt.clone()), CardKey { board, id });
         let dir = tempfile::tempdir()?;
-        let workspace = Workspace::scratch(dir.path(), config, &key);
-        workspace.copy_attachments(&Workspace::of(config, &key, None))?;
+        let id = WorkspaceId { suffix: None, repository: past.repository.clone() };
+        let workspace = Workspace::scratch(dir.path(), config, &key, &id);
+        workspace.copy_attachments(&Workspace::of(config, &key, &id))?;
         let spent_on_card = self.spent_on_cards.get(&key).copied().unwrap_or_default();
         let run = ReplayedRun { runner, workspace: &workspace, config, meter: &self.meter, spent_on_card };
         let (outcome, usage) = run.run(&job).await?;

@@ -127,7 +127,7 @@ impl Replica {
             self.hints_taken.push(hint.number);
             let event = match hint.card {
                 Some(card) => Event::Hinted(hint.board, vec![card]),
-                None => Event::Wake(hint.board),
+                None => Event::PollRequested(hint.board),
             };
             engine.handle(event, Timestamp::now());
         }

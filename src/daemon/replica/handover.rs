@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use kanbridge_core::answer::Outcome;
+use kanbridge_core::model::ids::CardKey;
 
 use super::saved_answers::SavedAnswers;
 use super::workspace_notes;
@@ -42,9 +43,13 @@ impl Handover for ReplicaHandover {
         }
         let outcome = steps.await;
         if outcome.answer().is_ok() {
-            workspace_notes::update(&self.database, &task.card, workspace, &note).await;
+            workspace_notes::update(&self.database, &task.card, workspace, Some(&note)).await;
         }
         outcome
+    }
+
+    async fn workspace_published(&self, card: &CardKey, workspace: &Workspace<'_>) {
+        workspace_notes::update(&self.database, card, workspace, None).await;
     }
 
     async fn save_answer(&self, task: &AttemptTask, outcome: &Outcome) -> Option<PathBuf> {

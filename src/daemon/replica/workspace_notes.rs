@@ -48,8 +48,8 @@ pub async fn check(
     Err(Failure::new(FailureClass::Permanent, message))
 }
 
-/// Brings the note up to date after an agent has answered.
-pub async fn update(database: &Postgres, card: &CardKey, workspace: &Workspace<'_>, stored: &[u8]) {
+/// Brings the note up to date after an agent has answered, or its work has been pushed.
+pub async fn update(database: &Postgres, card: &CardKey, workspace: &Workspace<'_>, stored: Option<&[u8]>) {
     let mut note = Vec::new();
     if workspace.holds_work_of_its_own().await
         && let Ok(disk) = workspace.disk_id()
@@ -58,7 +58,7 @@ pub async fn update(database: &Postgres, card: &CardKey, workspace: &Workspace<'
         let suffix = workspace.suffix().map(str::to_owned);
         note = serde_json::to_vec(&Note { disk, place, suffix }).unwrap_or_default();
     }
-    if note != stored {
+    if Some(&*note) != stored {
         let (database, card) = (database.clone(), card.clone());
         // The answer must not wait for a database that is unreachable.
         tokio::spawn(async move { save(&database, &card, &note).await });

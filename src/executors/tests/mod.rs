@@ -62,7 +62,8 @@ impl Bench {
             card_key: None,
             card_url: None,
             contract: None,
-            workspace_suffix: None,
+            workspace: Default::default(),
+            publishing: None,
             images: Vec::new(),
             stands_in_for: None,
         };

@@ -21,7 +21,8 @@ pub fn commit_paths(dir: &Path, add: &[&str], paths: &[&str], message: &str) -> 
     }
     // A hook that stashes or reformats would touch the person's other work.
     let mut arguments = WITHOUT_HOOKS_OR_PATTERNS.to_vec();
-    for (key, default) in [("user.name", "user.name=kanbridge"), ("user.email", "user.email=kanbridge@localhost")] {
+    let defaults = git::DEFAULT_IDENTITY.map(|(key, value)| (key, format!("{key}={value}")));
+    for (key, default) in &defaults {
         if !git::run(dir, ["config", key]).is_ok_and(|value| !value.is_empty()) {
             arguments.extend(["-c", default]);
         }

@@ -3,14 +3,12 @@
 mod commit;
 mod history;
 mod remote;
-mod webhook;
 mod work_tree;
 
 use std::path::PathBuf;
 
 pub use history::has_brought_back;
 pub use remote::Remote;
-pub use webhook::verdict;
 pub use work_tree::WorkTree;
 
 use crate::Result;

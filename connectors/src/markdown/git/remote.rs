@@ -13,6 +13,8 @@ use crate::git::{self, Outcome, without_credentials};
 use crate::{Context, Error, Result};
 
 const CLONE_PREFIX: &str = "clone-";
+/// The keys of git's config that say how a remote is reached, and who commits.
+const ACCESS_KEYS: &str = r"^(credential\.|http\.|url\.|ssh\.|core\.(sshcommand|askpass)$|user\.(name|email)$)";
 
 pub struct Remote {
     /// As in the config.
@@ -126,8 +128,35 @@ impl Remote {
         for setting in [["remote.origin.url", &url], ["core.symlinks", "false"], ["core.autocrlf", "false"]] {
             git::run(here, ["config", "--"].into_iter().chain(setting))?;
         }
+        self.copy_credentials(here)?;
         let branch = self.branch.clone().map_or_else(|| default_branch(here), Ok)?;
         Ok(Checkout { dir, for_daemon, branch, head: None })
+    }
+
+    /// The repository around the config may have its own way to reach the remote, which a new clone lacks.
+    fn copy_credentials(&self, clone: &Path) -> Outcome<()> {
+        let entries_in = |dir| git::run(dir, ["config", "--null", "--get-regexp", ACCESS_KEYS]).unwrap_or_default();
+        let (wanted, present) = (entries_in(&self.config_dir), entries_in(clone));
+        let mut present = present.split_terminator('\0').peekable();
+        // The order is kept, since an empty value drops those before it.
+        for entry in wanted.split_terminator('\0').filter(|entry| present.next_if_eq(entry).is_none()) {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            git::run(clone, ["config", "--add", "--", key, value])?;
+        }
+        if let Ok(push_url) = git::run(&self.config_dir, ["config", &format!("remote.{}.pushurl", self.remote)]) {
+            git::run(clone, ["config", "--", "remote.origin.pushurl", &push_url])?;
+        }
+        Ok(())
+    }
+
+    /// Finds out whether the remote takes a push from us. It changes nothing.
+    pub fn try_push(&self) -> Result<()> {
+        let tried = self.start(false).and_then(|checkout| {
+            let refspec = format!("{}:{}", checkout.fetch()?, checkout.branch);
+            git::run(checkout.dir.path(), ["push", "--dry-run", "origin", &refspec])
+        });
+        let remote = without_credentials(&self.remote);
+        tried.map(drop).map_err(|why| Error::board(format!("git cannot push to {remote}; allow it to: {why}")))
     }
 
     fn folder(&self, for_daemon: bool) -> std::io::Result<TempDir> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::storage::BlobId;
 use crate::model::publishing::Branches;
-use crate::model::pull_request::{Commit, ThreadId};
+use crate::model::pull_request::{Commit, PullRequest, PullRequestState, ThreadId};
 use crate::model::routing::RouteKey;
 use crate::model::workspace::WorkspaceId;
 
@@ -18,8 +18,8 @@ pub enum CodeWrite {
     Reply(PullRequestReply),
     /// Merges the base into the branch on the remote, unless they conflict.
     MergeBase(Branches),
-    /// Removes the workspace, unless it holds more than was merged.
-    RemoveWorkspace { workspace: WorkspaceId, merged: Commit },
+    /// Removes the workspace, unless it holds work that has not been pushed.
+    RemoveWorkspace(WorkspaceId),
 }
 
 /// Finds the branch's pull request, or opens one.
@@ -34,6 +34,19 @@ pub struct Opening {
     pub known: Option<u64>,
     /// False where no person has asked for the work, so that their closing of the pull request stands.
     pub replaces_closed: bool,
+}
+
+impl Opening {
+    /// Whether an earlier pull request of the branch makes a new one needless.
+    pub fn is_served_by(&self, earlier: &PullRequest) -> bool {
+        match earlier.state {
+            PullRequestState::Open => true,
+            PullRequestState::Merged => earlier.head == self.commit,
+            // One that we do not know, and that has our commit, was opened just before a restart.
+            PullRequestState::Closed if self.known != Some(earlier.number) => earlier.head == self.commit,
+            PullRequestState::Closed => !self.replaces_closed,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

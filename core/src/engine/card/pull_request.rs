@@ -23,7 +23,6 @@ pub struct PullRequestRecord {
     number: u64,
     url: String,
     state: PullRequestState,
-    head: Commit,
     checks: Vec<Check>,
     reviews: Vec<ReviewStatus>,
     /// The remarks that are in a round, or have been.
@@ -56,14 +55,13 @@ pub struct Round {
 }
 
 impl PullRequestRecord {
-    pub fn new(found: Found, branches: Branches, route: RouteKey, head: Commit) -> Self {
+    pub fn new(found: Found, branches: Branches, route: RouteKey) -> Self {
         Self {
             branches,
             route,
             number: found.number,
             url: found.url,
             state: PullRequestState::Open,
-            head,
             checks: Vec::new(),
             reviews: Vec::new(),
             handled: BTreeSet::new(),
@@ -88,10 +86,6 @@ impl PullRequestRecord {
         self.state
     }
 
-    pub fn head(&self) -> &Commit {
-        &self.head
-    }
-
     pub fn rounds(&self) -> u32 {
         self.rounds
     }
@@ -109,7 +103,6 @@ impl PullRequestRecord {
             self.state = read.state;
             self.has_unhandled_end = read.state != PullRequestState::Open;
         }
-        self.head = read.head.clone();
         self.branches.base = read.base.clone();
         self.checks = read.checks.clone();
         let mut verdicts = BTreeMap::new();

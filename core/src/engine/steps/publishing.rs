@@ -49,9 +49,7 @@ pub fn call_for(card: &TrackedCard, write: &PendingWrite) -> Option<Call> {
             reply: reply_to(|()| CodeReturned::Done),
         },
         CodeWrite::MergeBase(branches) => CodeCall::MergeBase(branches, reply_to(CodeReturned::BaseMerged)),
-        CodeWrite::RemoveWorkspace { workspace, merged } => {
-            CodeCall::RemoveWorkspace { workspace, merged, reply: reply_to(|()| CodeReturned::Done) }
-        }
+        CodeWrite::RemoveWorkspace(workspace) => CodeCall::RemoveWorkspace(workspace, reply_to(|()| CodeReturned::Done)),
     }))
 }
 
@@ -133,7 +131,7 @@ fn replies_to(round: Round, record: &PullRequestRecord, pushed: &Pushed, result:
 
 fn opened(card: &mut TrackedCard, cx: &mut Context<'_>, found: Found) {
     let Some((CodeWrite::Open(opening), purpose)) = sent_write(card) else { return };
-    let Opening { branches, commit, result, route, .. } = opening;
+    let Opening { branches, result, route, .. } = opening;
     writing::landed(card, cx);
     card.pull_request_reads.forget(cx.now);
     if let Some(known) = &mut card.record.pull_request
@@ -143,7 +141,7 @@ fn opened(card: &mut TrackedCard, cx: &mut Context<'_>, found: Found) {
         return;
     }
     let url = found.url.clone();
-    card.record.pull_request = Some(Box::new(PullRequestRecord::new(found, branches, route, commit)));
+    card.record.pull_request = Some(Box::new(PullRequestRecord::new(found, branches, route)));
     add_note(card, cx, Note::PullRequest { url: &url }, result, purpose);
 }
 

@@ -176,8 +176,7 @@ fn follow_merge(card: &mut TrackedCard, cx: &mut Context<'_>, record: &PullReque
     // Any later work on the card starts from the merged code.
     let left = card.record.leave_workspace(&card.key);
     let workspace = WorkspaceId { repository: record.branches.repository.clone(), ..left };
-    let removal = CodeWrite::RemoveWorkspace { workspace, merged: record.head().clone() };
-    card.record.queue_write(&card.key, removal.into(), Purpose::Leftover);
+    card.record.queue_write(&card.key, CodeWrite::RemoveWorkspace(workspace).into(), Purpose::Leftover);
     if let (Some(place), Some(column)) = (card.record.location.place(), cx.board.routing.merged_column.clone())
         && moves_on_merge(card, cx, record, place)
     {

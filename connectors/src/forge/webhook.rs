@@ -1,4 +1,4 @@
-//! A push webhook from GitHub, GitLab, Gitea or Forgejo. It only ever means "fetch now".
+//! A repository's webhook from GitHub, GitLab, Gitea or Forgejo. It only ever means "poll now".
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
