@@ -37,6 +37,7 @@ pub use root::{claim_root, root};
 
 use crate::config::{BoardConfig, Config, WorkspaceConfig, folder_ending};
 use crate::private::{self, save};
+use git::Git;
 use root::{board_folder, prepare_board_folder};
 
 /// This file names the card, and is rewritten at each use. The number is the version of its format.
