@@ -97,7 +97,7 @@ impl Tools {
         Ok(Json(self.client.query(&["boards", &board, "cards"], &call.rest).await?))
     }
 
-    /// Get a card with its body, comments, results and state.
+    /// Get a card with its body, comments, results, state and pull request.
     #[tool(annotations(read_only_hint = true))]
     async fn get_card(&self, Parameters(call): Parameters<CardOnly>) -> ToolResult {
         Ok(Json(self.client.get(&["cards", &call.card, "content"]).await?))

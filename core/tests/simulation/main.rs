@@ -6,6 +6,7 @@ mod checker;
 mod coverage;
 mod generate;
 mod history;
+mod pull_requests;
 mod rules;
 mod setup;
 mod steps;

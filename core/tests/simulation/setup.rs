@@ -78,7 +78,7 @@ impl Kind {
         matches!(self, Self::Tracker | Self::Piecemeal)
     }
 
-    fn capabilities(self) -> Capabilities {
+    pub fn capabilities(self) -> Capabilities {
         let (outputs, with_move) = match self {
             Self::Tracker => (vec![Output::Comment, Output::Field(FIELD.into())], WithMove::Fields),
             Self::Piecemeal => (vec![Output::Comment], WithMove::Nothing),
@@ -408,6 +408,6 @@ fn route_config(route: &Route, board: &FakeBoard) -> RouteConfig {
     }
 }
 
-fn located<T>(value: T) -> Located<T> {
+pub fn located<T>(value: T) -> Located<T> {
     Located { value, at: Location::default() }
 }

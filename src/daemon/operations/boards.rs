@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kanbridge_connectors::{Card, CardId, Column, ColumnId, Priority, fold_name};
-use kanbridge_core::engine::status::CardStatus;
+use kanbridge_core::engine::status::{CardStatus, PullRequestStatus};
 use kanbridge_core::model::ids::{BoardName, CardKey};
 use kanbridge_core::model::problem::suggest;
 use kanbridge_core::model::reasons::CardState;
@@ -77,6 +77,8 @@ pub struct CardView {
     pub state: Option<CardState>,
     pub agent: Option<String>,
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequestStatus>,
 }
 
 impl CardView {
@@ -94,11 +96,13 @@ impl CardView {
             state: None,
             agent: None,
             reason: None,
+            pull_request: None,
         }
     }
 
     pub(super) fn show(&mut self, status: Option<CardStatus>) {
-        if let Some(CardStatus { state, agent, reason, .. }) = status {
+        if let Some(CardStatus { state, agent, reason, pull_request, .. }) = status {
+            self.pull_request = pull_request;
             self.state = Some(state);
             self.agent = agent;
             self.reason = Some(reason);

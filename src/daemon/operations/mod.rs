@@ -119,6 +119,9 @@ pub struct RunLog {
     pub prompt: Option<String>,
     /// The end of the prompt that says why an earlier answer was rejected, or what the agent had asked.
     pub feedback: Option<String>,
+    /// The label of the repository that it worked in, on a board with several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
     pub log: String,
     pub output: Option<String>,
 }
@@ -285,6 +288,7 @@ impl Operations {
                     agent: run.agent().to_owned(),
                     round: run.round(),
                     key: run.key().to_string(),
+                    repository: job.as_ref().and_then(|job| job.workspace.repository.clone()),
                     prompt: job.map(|job| job.prompt),
                     feedback: run.feedback().map(str::to_owned),
                     log: String::from_utf8_lossy(&log).into_owned(),

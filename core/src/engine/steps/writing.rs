@@ -225,6 +225,10 @@ pub fn look_for_sent(card: &mut TrackedCard, cx: &mut Context<'_>) {
     let outbox = &card.record.outbox;
     let (Some(batch), Some(sent_at)) = (outbox.sent_batch(), outbox.sent_at()) else { return };
     let could_still_land = cx.is_timer_running(CardTimer::WriteDeadline);
+    if let Some(CodeWrite::Push { .. }) = batch.writes.first().and_then(|write| write.kind.code()) {
+        // The commits may be on the remote, and are then owed their pull request, whatever a person has done since.
+        return found(card, cx, Landed::Partly, could_still_land);
+    }
     if batch.writes.iter().any(|write| !write.kind.is_on_card()) {
         // Sending such a write again looks for it first.
         return found(card, cx, Landed::No, could_still_land);

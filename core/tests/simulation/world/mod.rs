@@ -348,6 +348,7 @@ impl World {
                 self.checker.alert_raised(card, alert);
                 self.network.send(Topic::Alert(CardName(card.clone())), action);
             }
+            Action::PollPullRequests { .. } => unreachable!("no board here has pull requests"),
             Action::Report(_) => {}
         }
     }

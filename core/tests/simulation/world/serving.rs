@@ -145,6 +145,7 @@ fn answer_call(world: &mut World, card: &CardKey, call: Call, news: &mut News) -
             mark(world, card, working);
             reply.with(Ok(()))
         }
+        Call::Code(call) => unreachable!("{call:?} on a board without pull requests"),
     }
 }
 
