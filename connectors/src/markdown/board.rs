@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::changes::{Changes, Save};
 use super::claim::Claim;
 use super::document::{Document, Position};
-use super::git::{self, Remote, Storage, WorkTree};
+use super::git::{Remote, Storage, WorkTree};
 use super::identity::{self, Known};
 use super::link::Link;
 use super::watch::Watch;
