@@ -28,8 +28,14 @@ pub const WITHOUT_HOOKS_OR_PATTERNS: [&str; 5] =
 
 /// What git or ssh says where it would have asked a question, and what a person can do.
 const REMEDIES: [(&str, &str); 3] = [
-    ("terminal prompts disabled", "git has no credentials for it; store them with a credential helper, or set the token"),
-    ("Host key verification failed", "connect once with ssh, as the user that kanbridge runs as, to accept the host's key"),
+    (
+        "terminal prompts disabled",
+        "git has no credentials for it; store them with a credential helper, or set the token",
+    ),
+    (
+        "Host key verification failed",
+        "connect once with ssh, as the user that kanbridge runs as, to accept the host's key",
+    ),
     ("Permission denied (publickey", "ssh has no key for it; add one without a passphrase, or load it into ssh-agent"),
 ];
 

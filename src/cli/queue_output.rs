@@ -104,7 +104,8 @@ pub fn why(why: &Why) -> String {
 
 fn pull_request_lines(pull_request: &PullRequestStatus) -> Vec<String> {
     let PullRequestStatus { url, state, rounds, checks, reviews, .. } = pull_request;
-    let rounds = if *rounds > 0 { format!(", after {} of feedback", counted(*rounds as usize, "round")) } else { String::new() };
+    let rounds =
+        if *rounds > 0 { format!(", after {} of feedback", counted(*rounds as usize, "round")) } else { String::new() };
     let mut lines = vec![format!("Pull request {url} is {}{rounds}", state.word())];
     lines.extend(checks.iter().map(|check| format!("    check {}: {}", check.name, check.state.word())));
     lines.extend(reviews.iter().map(|review| format!("    review by {}: {}", review.by, review.verdict.word())));

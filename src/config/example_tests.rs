@@ -51,7 +51,10 @@ fn the_example_has_every_key_of_every_kind() {
         missing_by_kind::<super::tools::KindKeys>(&tables("tools")),
         missing::<boards::BoardKeys>(&board_tables, None),
         missing::<boards::ColumnKeys>(&board_tables, None),
-        missing::<super::pull_requests::PullRequestKeys>(&[example["boards"]["blog"]["pull_requests"].as_table().unwrap()], None),
+        missing::<super::pull_requests::PullRequestKeys>(
+            &[example["boards"]["blog"]["pull_requests"].as_table().unwrap()],
+            None,
+        ),
         missing::<boards::BranchKeys>(&branches.filter_map(toml::Value::as_table).collect::<Vec<_>>(), None),
         missing::<notifiers::NotifierKeys>(&tables("notify"), None),
         missing_by_kind::<super::NotifierSettings>(&tables("notify")),

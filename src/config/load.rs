@@ -140,7 +140,8 @@ impl Config {
         secrets.extend(executors.values().flat_map(|executor| executor.settings.secrets()));
         secrets.extend(tools.values().flat_map(|tool| tool.secrets().to_vec()));
         secrets.extend(secrets::by_default());
-        secrets.extend(boards.iter().flat_map(BoardConfig::workspaces).flat_map(|workspace| workspace.pass_env.clone()));
+        secrets
+            .extend(boards.iter().flat_map(BoardConfig::workspaces).flat_map(|workspace| workspace.pass_env.clone()));
         secrets.sort_by(|a, b| a.0.cmp(&b.0));
         secrets.dedup();
 

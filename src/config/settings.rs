@@ -105,7 +105,8 @@ impl BoardConfig {
     /// `None` if no repository has this label any more.
     pub fn workspace_for(&self, label: Option<&str>) -> Option<&WorkspaceConfig> {
         let Some(label) = label else { return Some(&self.workspace) };
-        let found = self.repositories.iter().find(|known| connectors::fold_name(&known.label) == connectors::fold_name(label));
+        let found =
+            self.repositories.iter().find(|known| connectors::fold_name(&known.label) == connectors::fold_name(label));
         found.map(|repository| &repository.workspace)
     }
 }

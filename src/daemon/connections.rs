@@ -83,7 +83,11 @@ impl Connections {
     }
 
     /// `repository` is the label of one of the board's repositories.
-    pub async fn forge(&self, board: &BoardName, repository: Option<&str>) -> kanbridge_connectors::Result<Arc<dyn Forge>> {
+    pub async fn forge(
+        &self,
+        board: &BoardName,
+        repository: Option<&str>,
+    ) -> kanbridge_connectors::Result<Arc<dyn Forge>> {
         self.forges.get(&self.setup.config, board, repository).await
     }
 

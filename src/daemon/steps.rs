@@ -103,7 +103,12 @@ pub async fn outcome_of(answer: Answer, job: &Job, rules: Rules) -> Outcome {
     }
 }
 
-async fn reject_conflict_markers(workspace: &Workspace<'_>, job: &Job, outcome: Outcome, shell: &HookContext) -> Outcome {
+async fn reject_conflict_markers(
+    workspace: &Workspace<'_>,
+    job: &Job,
+    outcome: Outcome,
+    shell: &HookContext,
+) -> Outcome {
     let (Outcome::Result(answer, _) | Outcome::Plan(answer, ..), Some(_)) = (&outcome, &job.publishing) else {
         return outcome;
     };

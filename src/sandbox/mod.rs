@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 pub use git_guard::GitGuard;
 
-use crate::config::{folder_ending, Config, SandboxConfig, SandboxMode};
+use crate::config::{Config, SandboxConfig, SandboxMode, folder_ending};
 use crate::process::{Launch, Launcher};
 use grants::{Grants, Permission};
 

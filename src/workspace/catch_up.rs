@@ -71,7 +71,8 @@ impl CatchUp<'_> {
 
     async fn follow_remote(&self, head: &str, branch: &str) -> Outcome<Vec<String>> {
         // With nothing of our own on top, the remote's history is taken as it is, also if someone has rebased it.
-        let is_behind = self.repository.git.is_ancestor(self.repository.path, &self.worktree.head().await?, head).await?;
+        let is_behind =
+            self.repository.git.is_ancestor(self.repository.path, &self.worktree.head().await?, head).await?;
         if self.worktree.head().await? == head {
             self.worktree.mark_pushed(head)?;
         } else if (is_behind || self.worktree.is_all_pushed().await?) && self.worktree.move_to(head).await.is_ok() {

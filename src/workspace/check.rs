@@ -65,7 +65,9 @@ async fn check_repository(workspace: &Workspace<'_>) -> Result<Vec<Finding>, Fai
     let message = format!("each card{labelled} gets a branch of {}, from {}", shown.display(), base.name);
     let mut findings = vec![Finding::new(Level::Ok, message)];
     let Repository { git, path, .. } = &repository;
-    if repository.uses_lfs(&base.commit).await == Ok(true) && git.run(path, &[&"config", &"filter.lfs.clean"]).await.is_err() {
+    if repository.uses_lfs(&base.commit).await == Ok(true)
+        && git.run(path, &[&"config", &"filter.lfs.clean"]).await.is_err()
+    {
         findings.push(error("the repository has files in LFS; install git-lfs, and run `git lfs install`"));
     }
     if let Some(forge) = workspace.board.and_then(|board| board.forge.as_ref()) {
@@ -75,7 +77,12 @@ async fn check_repository(workspace: &Workspace<'_>) -> Result<Vec<Finding>, Fai
     Ok(findings)
 }
 
-async fn check_publishing(repository: &Repository<'_>, settings: &ForgeSettings, base: &Base, branch: &str) -> Vec<Finding> {
+async fn check_publishing(
+    repository: &Repository<'_>,
+    settings: &ForgeSettings,
+    base: &Base,
+    branch: &str,
+) -> Vec<Finding> {
     let Repository { git, path, .. } = repository;
     let mut findings = Vec::new();
     if !git.has_identity(path).await {
@@ -84,7 +91,8 @@ async fn check_publishing(repository: &Repository<'_>, settings: &ForgeSettings,
         findings.push(Finding::new(Level::Warning, message));
     }
     let Some(remote) = &repository.remote else {
-        findings.push(Finding::new(Level::Warning, "the repository has no remote, so work is committed and not pushed"));
+        findings
+            .push(Finding::new(Level::Warning, "the repository has no remote, so work is committed and not pushed"));
         return findings;
     };
     findings.push(match repository.try_push(&base.commit, branch).await {

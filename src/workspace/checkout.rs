@@ -63,7 +63,8 @@ impl Workspace<'_> {
     /// Whether the folder is a worktree of the repository. Also true if the config names no repository.
     pub(super) async fn is_of_repository(&self) -> bool {
         let Some(repository) = &self.settings.repository else { return true };
-        self.folder.join(".git").exists() && self.git().common_dir(&self.folder).await == self.git().common_dir(repository).await
+        self.folder.join(".git").exists()
+            && self.git().common_dir(&self.folder).await == self.git().common_dir(repository).await
     }
 
     /// A worktree and its repository know each other by their paths, which are wrong once either has been moved.
@@ -98,7 +99,10 @@ impl Workspace<'_> {
         for ours in [&self.config.agents, &self.config.teams].into_iter().filter_map(inside) {
             let tracked = self.git().run(&self.folder, &[&"ls-files", &"-z", &"--", &ours]).await.map_err(failed)?;
             for file in tracked.split_terminator('\0').filter(|file| self.folder.join(file).exists()) {
-                self.git().run(&self.folder, &[&"update-index", &"--skip-worktree", &"--", &file]).await.map_err(failed)?;
+                self.git()
+                    .run(&self.folder, &[&"update-index", &"--skip-worktree", &"--", &file])
+                    .await
+                    .map_err(failed)?;
                 std::fs::remove_file(self.folder.join(file)).map_err(|error| self.io_failure(error))?;
             }
         }
@@ -125,14 +129,26 @@ impl Workspace<'_> {
                 let base = self.git().commit_of(repository, self.settings.base()).await?;
                 // After a squash merge, no branch of the remote may have the commits that were pushed.
                 let pushed = last_pushed(&self.metadata_dir).unwrap_or(base.clone());
-                self.git().run(checkout, &[&"rev-list", &"-1", &"HEAD", &"--not", &"--remotes", &base, &pushed, &"--"]).await?
+                self.git()
+                    .run(checkout, &[&"rev-list", &"-1", &"HEAD", &"--not", &"--remotes", &base, &pushed, &"--"])
+                    .await?
             }
             _ => {
-                self.git().run(
-                    checkout,
-                    &[&"rev-list", &"-1", &"HEAD", &"--branches", &"--glob=refs/stash*", &"--not", &"--remotes", &"--"],
-                )
-                .await?
+                self.git()
+                    .run(
+                        checkout,
+                        &[
+                            &"rev-list",
+                            &"-1",
+                            &"HEAD",
+                            &"--branches",
+                            &"--glob=refs/stash*",
+                            &"--not",
+                            &"--remotes",
+                            &"--",
+                        ],
+                    )
+                    .await?
             }
         };
         if unpushed.is_empty() {

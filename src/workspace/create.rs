@@ -43,7 +43,9 @@ impl Workspace<'_> {
         }
         self.discard().await.map_err(io_failure)?;
         match context.unless_stopped(self.repository()).await?? {
-            Some(repository) => context.unless_stopped(self.check_out(&repository, context.branch.as_deref())).await??,
+            Some(repository) => {
+                context.unless_stopped(self.check_out(&repository, context.branch.as_deref())).await??
+            }
             None => fs::create_dir_all(&self.folder).map_err(io_failure)?,
         }
         self.require(Hook::AfterCreate, context).await?;

@@ -87,7 +87,13 @@ impl<'a> Git<'a> {
     }
 
     /// For a command that runs the filters which a checkout's config names. An agent may have made that checkout.
-    pub async fn run_confined(&self, workspace: &Path, board: &BoardName, dir: &Path, arguments: Arguments<'_>) -> Outcome {
+    pub async fn run_confined(
+        &self,
+        workspace: &Path,
+        board: &BoardName,
+        dir: &Path,
+        arguments: Arguments<'_>,
+    ) -> Outcome {
         let mut launch = Launch { folder: workspace.to_owned(), ..self.launch(dir, arguments) };
         let sandbox = Sandbox::new(self.config);
         // Without a sandbox, no agent that needs one has worked here.

@@ -26,10 +26,10 @@ use kanbridge_core::model::workspace::WorkspaceId;
 use serde::{Deserialize, Serialize};
 
 pub use attachments::Staging;
+pub use catch_up::{catch_up, unresolved_files};
 pub use check::{check, stray_roster};
 pub use hooks::{Hook, HookContext};
 pub use kept_answer::KeptAnswer;
-pub use catch_up::{catch_up, unresolved_files};
 pub use publish::publish;
 pub use repository::Repository;
 pub use retention::{remove_unused, unused};
@@ -87,7 +87,10 @@ impl<'a> Workspace<'a> {
         let board = config.boards.iter().find(|board| board.name == card.board);
         Self {
             folder: dir.join(&name),
-            settings: board.and_then(|board| board.workspace_for(id.repository.as_deref())).cloned().unwrap_or_default(),
+            settings: board
+                .and_then(|board| board.workspace_for(id.repository.as_deref()))
+                .cloned()
+                .unwrap_or_default(),
             metadata_dir: dir.join(format!(".{name}")),
             card: card.clone(),
             id,

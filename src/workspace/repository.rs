@@ -53,7 +53,11 @@ impl<'a> Repository<'a> {
         let as_typed = self.git.run(self.path, &[&"config", &format!("remote.{remote}.url")]).await.ok()?;
         // An address such as `gh:acme/app` means nothing before `insteadOf` is applied.
         let expanded = self.git.run(self.path, &[&"remote", &"get-url", &"--", remote]).await.ok()?;
-        let order = if as_typed.contains("://") || as_typed.contains('@') { [as_typed, expanded] } else { [expanded, as_typed] };
+        let order = if as_typed.contains("://") || as_typed.contains('@') {
+            [as_typed, expanded]
+        } else {
+            [expanded, as_typed]
+        };
         order.iter().find_map(|url| Address::of_remote(url, settings))
     }
 
@@ -86,8 +90,10 @@ impl<'a> Repository<'a> {
         let _lock = self.lock().await;
         let name = format!("refs/remotes/{remote}/{branch}");
         let refspec = format!("+refs/heads/{branch}:{name}");
-        let git = self.git.clone().with_entry("fetch.recurseSubmodules", "false").with_entry("maintenance.auto", "false");
-        git.run(self.path, &[&"fetch", &"--quiet", &"--no-tags", &"--no-write-fetch-head", &"--", &remote, &refspec]).await?;
+        let git =
+            self.git.clone().with_entry("fetch.recurseSubmodules", "false").with_entry("maintenance.auto", "false");
+        git.run(self.path, &[&"fetch", &"--quiet", &"--no-tags", &"--no-write-fetch-head", &"--", &remote, &refspec])
+            .await?;
         Ok(name)
     }
 
@@ -134,7 +140,9 @@ impl<'a> Repository<'a> {
     pub async fn uses_lfs(&self, commit: &str) -> Outcome<bool> {
         let pattern = "^[^#].*[[:space:]]filter=lfs";
         let files = ":(glob)**/.gitattributes";
-        self.git.holds(self.path, &[&"--no-literal-pathspecs", &"grep", &"-q", &"-e", &pattern, &commit, &"--", &files]).await
+        self.git
+            .holds(self.path, &[&"--no-literal-pathspecs", &"grep", &"-q", &"-e", &pattern, &commit, &"--", &files])
+            .await
     }
 
     /// Merges the base into a branch on the remote. It needs no workspace, so any replica can do it.
@@ -158,11 +166,13 @@ impl<'a> Repository<'a> {
 
     /// `None` if the two conflict.
     pub async fn merge_commit(&self, ours: &str, theirs: &str, message: &str) -> Outcome<Option<String>> {
-        let merged = self.git.exit(self.path, &[&"merge-tree", &"--write-tree", &"--no-messages", &ours, &theirs]).await?;
+        let merged =
+            self.git.exit(self.path, &[&"merge-tree", &"--write-tree", &"--no-messages", &ours, &theirs]).await?;
         if merged.code == Some(1) {
             return Ok(None);
         }
-        let tree = merged.outcome.map_err(|stderr| format!("merging needs git 2.38 or later, and has failed: {stderr}"))?;
+        let tree =
+            merged.outcome.map_err(|stderr| format!("merging needs git 2.38 or later, and has failed: {stderr}"))?;
         let git = self.git.clone().with_identity(self.path).await;
         git.run(self.path, &[&"commit-tree", &tree, &"-p", &ours, &"-p", &theirs, &"-m", &message]).await.map(Some)
     }

@@ -38,7 +38,12 @@ pub async fn remove_unused(
             continue;
         }
         let key = CardKey { board: board.clone(), id: record.card.id };
-        let workspace = Workspace::within(&folder, config, &key, WorkspaceId { suffix: record.suffix, repository: record.repository });
+        let workspace = Workspace::within(
+            &folder,
+            config,
+            &key,
+            WorkspaceId { suffix: record.suffix, repository: record.repository },
+        );
         let Ok(_lock) = Lock::Use.on(&workspace.folder).try_write_owned() else { continue };
         // An agent may have used it meanwhile.
         if !is_old(&workspace.metadata_dir.join(RECORD), config.workspaces.keep()) {

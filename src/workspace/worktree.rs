@@ -194,8 +194,18 @@ impl<'a> Worktree<'a> {
     pub async fn defuse_messages(&self, base: &str) -> Outcome<()> {
         let pushed = last_pushed(self.metadata_dir).unwrap_or(base.to_owned());
         let arguments: Arguments<'_> = &[
-            &"log", &"-z", &"--no-show-signature", &"--reverse", &"--topo-order", &"--format=%H %T %P%n%B", &"HEAD",
-            &"--not", &"--remotes", &base, &pushed, &"--",
+            &"log",
+            &"-z",
+            &"--no-show-signature",
+            &"--reverse",
+            &"--topo-order",
+            &"--format=%H %T %P%n%B",
+            &"HEAD",
+            &"--not",
+            &"--remotes",
+            &base,
+            &pushed,
+            &"--",
         ];
         let mut rewritten: BTreeMap<String, String> = BTreeMap::new();
         for entry in self.git.names(self.folder, arguments).await? {

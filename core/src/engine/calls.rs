@@ -42,10 +42,25 @@ pub enum Call {
 /// Carries out a [`CodeWrite`](super::CodeWrite).
 #[derive(Debug)]
 pub enum CodeCall {
-    Push { workspace: WorkspaceId, key: Option<String>, title: String, reply: ReplyTo<Result<Pushed, PublishFailure>> },
-    Open { opening: Opening, title: String, card_url: Option<String>, reply: ReplyTo<Found> },
+    Push {
+        workspace: WorkspaceId,
+        key: Option<String>,
+        title: String,
+        reply: ReplyTo<Result<Pushed, PublishFailure>>,
+    },
+    Open {
+        opening: Opening,
+        title: String,
+        card_url: Option<String>,
+        reply: ReplyTo<Found>,
+    },
     /// On a `resend`, the token is looked for first.
-    Reply { comment: PullRequestReply, token: Token, resend: bool, reply: ReplyTo<()> },
+    Reply {
+        comment: PullRequestReply,
+        token: Token,
+        resend: bool,
+        reply: ReplyTo<()>,
+    },
     MergeBase(Branches, ReplyTo<BaseMerge>),
     RemoveWorkspace(WorkspaceId, ReplyTo<()>),
 }

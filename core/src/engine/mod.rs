@@ -27,7 +27,10 @@ use jiff::Timestamp;
 
 pub use board::{BoardRecord, StageTimes};
 pub use calls::{Call, CodeCall, PullRequestQuery, Reply, ReplyTo, RunInputs, RunTarget};
-pub use card::{Alert, Batch, CardRecord, CodeWrite, Opening, PullRequestReply, PendingWrite, Purpose, RequestState, Run, Transition, WriteKind};
+pub use card::{
+    Alert, Batch, CardRecord, CodeWrite, Opening, PendingWrite, PullRequestReply, Purpose, RequestState, Run,
+    Transition, WriteKind,
+};
 pub use handover::SharedState;
 pub use polling::BACKLOG_LIMIT;
 pub use protocol::*;

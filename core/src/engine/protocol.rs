@@ -68,7 +68,10 @@ pub enum Command {
     /// Like `Retry`, in a new workspace that starts from the base.
     RetryFresh(String),
     Cancel(String),
-    Approve { card: String, allow: bool },
+    Approve {
+        card: String,
+        allow: bool,
+    },
     Pause(bool),
 }
 

@@ -290,7 +290,11 @@ impl Display for Note<'_> {
             Self::Branch { branch, is_pushed: true } => write!(f, "The work is pushed to the branch {branch}"),
             Self::Branch { branch, is_pushed: false } => write!(f, "The work is committed to the branch {branch}"),
             Self::SentBack { agent, has_remarks, failed_checks, has_conflict } => {
-                write!(f, "Back to {agent}: the pull request has {}.", causes(*has_remarks, failed_checks, *has_conflict))
+                write!(
+                    f,
+                    "Back to {agent}: the pull request has {}.",
+                    causes(*has_remarks, failed_checks, *has_conflict)
+                )
             }
             Self::Merged { url } => write!(f, "Merged: {url}"),
             Self::ClosedUnmerged { url } => write!(

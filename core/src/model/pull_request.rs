@@ -141,7 +141,8 @@ impl Remark {
 
     fn is_acknowledgement(&self) -> bool {
         let text = self.text.trim();
-        let is_hidden = text.strip_prefix("<!--").and_then(|rest| rest.split_once("-->")).is_some_and(|it| it.1.is_empty());
+        let is_hidden =
+            text.strip_prefix("<!--").and_then(|rest| rest.split_once("-->")).is_some_and(|it| it.1.is_empty());
         let has_words = text.contains(|c: char| c.is_alphanumeric() || matches!(c, '?' | '？'));
         is_hidden || !has_words || ACKNOWLEDGEMENTS.contains(&fold_name(text).as_str())
     }

@@ -214,7 +214,9 @@ impl Routing {
         };
         routing.merged_column = board.pull_requests.as_ref().and_then(|rules| match &rules.merged_column {
             Some(name) => routing.resolve_or_note(name),
-            None => routing.columns.iter().map(|column| &column.id).find(|id| routing.done_columns.contains(id)).cloned(),
+            None => {
+                routing.columns.iter().map(|column| &column.id).find(|id| routing.done_columns.contains(id)).cloned()
+            }
         });
         if board.announces_reviews || board.pull_requests.is_some() {
             routing.review_columns = review_columns;

@@ -38,7 +38,10 @@ pub fn routes() -> ApiRouter {
         .api_route("/api/cards/{card}/runs/{run}", get_with(run, summary("One run, compared with the one before")))
         .api_route("/api/cards/{card}/runs/{run}/log", get_with(run_log, summary("A piece of a run's log")))
         .api_route("/api/cards/{card}/retry", post_with(retry, summary("Release a held card, or start a card again")))
-        .api_route("/api/cards/{card}/retry-fresh", post_with(retry_fresh, summary("Start a card again in a new workspace")))
+        .api_route(
+            "/api/cards/{card}/retry-fresh",
+            post_with(retry_fresh, summary("Start a card again in a new workspace")),
+        )
         .api_route("/api/cards/{card}/cancel", post_with(cancel, summary("Stop a card's runs")))
         .api_route("/api/cards/{card}/approve", post_with(approve, summary("Approve the command that is waiting")))
         .api_route("/api/cards/{card}/deny", post_with(deny, summary("Deny the command that is waiting")))

@@ -53,7 +53,9 @@ impl Dispatcher {
                 let (store, handover) = (self.resources.store.clone(), backend.handover());
                 self.inbox_of(&card.board, backend).spawn(async move {
                     let reply = match connections.boards.get(&card.board) {
-                        Some(board) => board_calls::call(&**board, &connections, &*store, &*handover, &card, call).await,
+                        Some(board) => {
+                            board_calls::call(&**board, &connections, &*store, &*handover, &card, call).await
+                        }
                         None => call.fail(board_calls::not_configured()),
                     };
                     Event::Replied(card, reply)

@@ -169,7 +169,16 @@ impl Operations {
     /// The variable with the secret of the webhook for a board's pull requests.
     pub fn forge_webhook_secret(&self, name: &BoardName) -> Option<kanbridge_connectors::SecretEnv> {
         let connections = self.connections.borrow();
-        connections.setup.config.boards.iter().find(|board| board.name == *name)?.forge.as_ref()?.webhook_secret_env.clone()
+        connections
+            .setup
+            .config
+            .boards
+            .iter()
+            .find(|board| board.name == *name)?
+            .forge
+            .as_ref()?
+            .webhook_secret_env
+            .clone()
     }
 
     async fn hint(&self, board: BoardName, cards: Vec<CardId>) -> Result<(), Error> {

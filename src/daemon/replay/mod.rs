@@ -71,7 +71,14 @@ pub fn past_runs(why: &Why, logs: Logs, agent: Option<&str>) -> Vec<PastRun> {
             error,
             usage: view.usage,
         };
-        Some(PastRun { card: why.card.clone(), column: run.column, agent: run.agent, prompt, repository: run.repository, side })
+        Some(PastRun {
+            card: why.card.clone(),
+            column: run.column,
+            agent: run.agent,
+            prompt,
+            repository: run.repository,
+            side,
+        })
     });
     past.collect()
 }

@@ -131,3 +131,27 @@ async fn a_signed_push_webhook_brings_the_fetch_forward() {
     pull_until_done(&project, &["Tides"]);
     assert_finished_once(&project, &model, &["Tides"]);
 }
+
+#[test]
+fn the_clone_reaches_the_remote_as_the_repository_does_and_check_tries_a_push() {
+    let model = Model::start();
+    let project = shared(&model);
+    push_card(&project, "Tides");
+    // Only this repository's own config leads to the remote.
+    let ssh = r#"for command; do :; done
+        case $command in git-receive-pack*) [ -e "$PROJECT/remote.writable" ] || exit 1; esac; exec sh -c "$command""#;
+    project.write_script("remote.ssh", ssh);
+    git(&project, &["config", "core.sshCommand", project.path("remote.ssh").to_str().unwrap()]);
+    git(&project, &["config", "ssh.variant", "ssh"]);
+    git(
+        &project,
+        &["remote", "set-url", "origin", &format!("ssh://127.0.0.1:1{}", project.path("remote.git").display())],
+    );
+    assert!(project.says(&["check"]).contains("git cannot push to origin"));
+
+    project.write("remote.writable", "");
+    project.ok(&["check"]);
+    project.run_until_idle();
+    pull(&project);
+    assert_finished_once(&project, &model, &["Tides"]);
+}

@@ -1,29 +1,17 @@
-//! The `code` template: from a card to a tested commit on its branch, and a pull request.
+//! The `code` template: from a card to a tested commit on its branch.
 
 use kanbridge_fakes::model::{Home, Model, Reply};
 use serde_json::json;
 
 use crate::support::Project;
 
-const PULL_REQUEST: &str = "https://git.example.com/acme/app/pull/7";
-
-/// The template in a repository whose test passes once `app.txt` says `fixed`. `gh` is a script that takes notes.
+/// The template in a repository whose test passes once `app.txt` says `fixed`.
 fn code_project() -> Project {
-    let mut project = Project::new();
+    let project = Project::new();
     project.ok(&["init", "--template", "code"]);
     project.become_repository();
     project
         .write("hooks/verify.sh", "grep -qx fixed app.txt || { echo \"expected fixed, got $(cat app.txt)\"; exit 1; }");
-    project.write("bin/.keep", "");
-    let gh = format!(
-        r#"case "$1 $2" in
-            "pr list") [ ! -e "$PROJECT/created" ] || echo {PULL_REQUEST} ;;
-            "pr create") {{ echo "$@"; cat; }} >>"$PROJECT/created"; echo {PULL_REQUEST} ;;
-            *) exit 1 ;;
-        esac"#
-    );
-    project.write_script("bin/gh", &gh);
-    project.set_env("PATH", &format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap()));
     project.configure("server.listen = '127.0.0.1:0'");
     project
 }
@@ -32,30 +20,31 @@ fn is_published(project: &Project, title: &str) -> String {
     let branch = format!("kanbridge/code/{}", project.card_id(title));
     assert_eq!(project.column_of(title).unwrap(), "Review", "{}", project.lines_of(title));
     assert_eq!(project.git("origin.git", &format!("show {branch}:app.txt")), "fixed");
-    assert!(project.lines_of(title).contains(&format!("Pull request: {PULL_REQUEST}")), "{}", project.lines_of(title));
+    assert!(project.lines_of(title).contains(&branch), "{}", project.lines_of(title));
     assert_eq!(project.read("app.txt"), "broken\n");
     branch
 }
 
 #[test]
-fn the_template_pushes_verified_work_and_links_one_pull_request() {
+fn a_persons_own_hook_can_publish_and_gets_a_reviewers_commit() {
     let project = code_project();
-    let coder = "echo $KANBRIDGE_IDEMPOTENCY_KEY >round; grep -q 'got broken' && echo fixed >app.txt";
-    project.write_script(
-        "agent.sh",
-        &format!("[ $KANBRIDGE_AGENT = Coder ] && {{ {coder}; }}; echo $KANBRIDGE_AGENT says so"),
+    let config = project.read("kanbridge.toml");
+    project.write("kanbridge.toml", &config.replace("[boards.code.pull_requests]\nagents = [\"Coder\"]", ""));
+    project.hook(
+        "after_run",
+        r#"git add --all; git commit -qm "$KANBRIDGE_CARD_TITLE"; git push -q origin "HEAD:refs/heads/$KANBRIDGE_BRANCH"
+        echo "On $KANBRIDGE_BRANCH" >"$KANBRIDGE_NOTE_FILE""#,
     );
+    project.write_script("agent.sh", "echo $KANBRIDGE_IDEMPOTENCY_KEY >round; echo fixed >app.txt; echo Mended");
     project.configure("default_executor = 'main'\nexecutors.main = { kind = 'command', command = ['./agent.sh'] }");
-    project.ok(&["check"]);
-    project.add_card("Plan", "Mend it");
-    project.run_until_idle();
-    project.drag("Mend it", Some("Code"));
+    project.add_card("Code", "Mend it");
     project.run_until_idle();
     let branch = is_published(&project, "Mend it");
-    assert_eq!(project.git("origin.git", &format!("log --format=%s {branch}")), "Mend it\nMend it\nStart");
-    assert_eq!(project.git("origin.git", &format!("diff --name-only main {branch}")), "app.txt\nround");
-    let created = format!("pr create --head {branch} --title Mend it --body-file -\nCoder says so");
-    assert_eq!(project.read("created").trim(), created);
+    let nit = project.git("origin.git", &format!("commit-tree -p {branch} -m Nit {branch}^{{tree}}"));
+    project.git("origin.git", &format!("update-ref refs/heads/{branch} {nit}"));
+    project.drag("Mend it", Some("Code"));
+    project.run_until_idle();
+    assert_eq!(project.git("origin.git", &format!("log --format=%s {branch}")), "Mend it\nNit\nMend it\nStart");
 }
 
 #[test]

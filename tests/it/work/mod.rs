@@ -7,6 +7,7 @@ mod hosted;
 mod inputs;
 mod moves;
 mod outputs;
+mod pull_requests;
 mod replay;
 mod retention;
 mod reused_ids;

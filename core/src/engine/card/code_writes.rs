@@ -13,7 +13,10 @@ use crate::model::workspace::WorkspaceId;
 #[serde(rename_all = "snake_case")]
 pub enum CodeWrite {
     /// Commits what is in the workspace, and pushes it.
-    Push { workspace: WorkspaceId, result: BlobId },
+    Push {
+        workspace: WorkspaceId,
+        result: BlobId,
+    },
     Open(Opening),
     Reply(PullRequestReply),
     /// Merges the base into the branch on the remote, unless they conflict.

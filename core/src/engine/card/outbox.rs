@@ -259,7 +259,11 @@ impl Outbox {
         self.remove_unsent(|write| match write.purpose {
             Purpose::Requested => false,
             Purpose::Explanation | Purpose::PullRequest => true,
-            _ => write.kind.is_move() || write.kind.is_child() || write.kind.code().is_some_and(CodeWrite::yields_to_person),
+            _ => {
+                write.kind.is_move()
+                    || write.kind.is_child()
+                    || write.kind.code().is_some_and(CodeWrite::yields_to_person)
+            }
         });
         let sent = self.sent_count();
         for write in self.writes[sent..].iter_mut().filter(|write| write.purpose == Purpose::Outcome) {

@@ -17,8 +17,8 @@ use super::writes::{PendingWrite, Purpose, WriteKind};
 use crate::engine::scheduler::CardSpending;
 use crate::model::card::{Card, Priority};
 use crate::model::ids::{CardId, CardKey, ColumnId, ExecutorName, RunKey};
-use crate::model::reasons::{CardState, Hold};
 use crate::model::pull_request::PullRequestState;
+use crate::model::reasons::{CardState, Hold};
 use crate::model::workspace::WorkspaceId;
 use crate::model::write::{NewCard, Token};
 use crate::prompt::{Given, History};
@@ -220,7 +220,8 @@ impl CardRecord {
 
     /// Whether we have taken it as far as it goes, while its code is not in the base.
     pub fn awaits_merge(&self) -> bool {
-        self.pull_request.as_ref().is_some_and(|it| it.state() != PullRequestState::Merged) && self.is_where_result_led()
+        self.pull_request.as_ref().is_some_and(|it| it.state() != PullRequestState::Merged)
+            && self.is_where_result_led()
     }
 
     /// A write with a token of its own. It is not yet in the outbox.

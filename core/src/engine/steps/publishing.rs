@@ -49,7 +49,9 @@ pub fn call_for(card: &TrackedCard, write: &PendingWrite) -> Option<Call> {
             reply: reply_to(|()| CodeReturned::Done),
         },
         CodeWrite::MergeBase(branches) => CodeCall::MergeBase(branches, reply_to(CodeReturned::BaseMerged)),
-        CodeWrite::RemoveWorkspace(workspace) => CodeCall::RemoveWorkspace(workspace, reply_to(|()| CodeReturned::Done)),
+        CodeWrite::RemoveWorkspace(workspace) => {
+            CodeCall::RemoveWorkspace(workspace, reply_to(|()| CodeReturned::Done))
+        }
     }))
 }
 

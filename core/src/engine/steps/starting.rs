@@ -1,6 +1,8 @@
 //! Starts an attempt: its request is made and stored, and it is counted.
 
-use super::{Context, ending, lost_state, outsiders, publishing, queueing, repositories, results, rounds, teams, typing};
+use super::{
+    Context, ending, lost_state, outsiders, publishing, queueing, repositories, results, rounds, teams, typing,
+};
 use crate::answer::Rules;
 use crate::engine::calls::RunInputs;
 use crate::engine::card::{CardRecord, Purpose, Run, TrackedCard, Transition, WriteKind};

@@ -79,7 +79,9 @@ fn act_on_pull_request(world: &mut World, random: &mut Rng, card: &CardId) {
             world.checker.conflicted(card);
         }
         17 => world.tell(Event::PollRequested(BOARD.into())),
-        _ => world.forge.end(number, pick(random, &[PullRequestState::Merged, PullRequestState::Merged, PullRequestState::Closed])),
+        _ => world
+            .forge
+            .end(number, pick(random, &[PullRequestState::Merged, PullRequestState::Merged, PullRequestState::Closed])),
     }
     trace(world, world.forge.read(number));
 }
@@ -99,7 +101,8 @@ fn step_in(world: &mut World, random: &mut Rng, card: &CardId) {
             return world.end_attempt(index, pick(random, &[None, Some(false)]));
         }
         6 => {
-            let is_its_call = |call: &_| matches!(call, kanbridge_core::engine::Action::Call(key, _) if key.id == *card);
+            let is_its_call =
+                |call: &_| matches!(call, kanbridge_core::engine::Action::Call(key, _) if key.id == *card);
             let Some(index) = world.calls.iter().position(is_its_call) else { return };
             trace(world, "refused");
             return world.carry_out(index, Fault::Refused);

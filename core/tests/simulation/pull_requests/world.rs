@@ -81,7 +81,8 @@ fn settings(setup: Setup, board: &FakeBoard) -> Arc<Settings> {
         poll: Duration::from_secs(30),
         settle: SETTLE,
     };
-    let rules = BoardRules { routes: vec![route], pull_requests: Some(pull_requests), sweep: SWEEP, ..Default::default() };
+    let rules =
+        BoardRules { routes: vec![route], pull_requests: Some(pull_requests), sweep: SWEEP, ..Default::default() };
     let mut capabilities = setup.kind.capabilities();
     capabilities.outputs = vec![Output::Comment];
     Arc::new(Settings {
