@@ -156,6 +156,7 @@ impl Coverage {
             Effect::GoesBack => "commands: retry sends a failed card back",
             Effect::Cancelled => "commands: cancel",
             Effect::TakenForOldCopy => "commands: cancel takes a card for an old copy",
+            Effect::GetsMoreRounds | Effect::StartsFromBase => unreachable!("no board here has pull requests"),
             Effect::Approved => "commands: approve",
             Effect::Denied => "commands: deny",
         });

@@ -131,6 +131,9 @@ impl Rest<'_> {
             Hold::Unconfigured(_) => (setup.config.executor("Editor").is_none(), "a fixed set-up holds no card"),
             Hold::Refused(_) => (causes.was_refused, "a card is held as refused only if it was"),
             Hold::UnsureMove => (causes.move_was_in_doubt, "a move is held as unsure only if it is"),
+            Hold::NotPublished(_) | Hold::OutOfRounds(_) | Hold::NoRepository(_) | Hold::SeveralRepositories(_) => {
+                (false, "a board without repositories holds no card for one")
+            }
             Hold::TargetGone => (self.board.has_lost_a_column, "a column is taken for gone only if it was removed"),
             Hold::KeepsBeingUndone | Hold::MaybeOldCopy(_) => {
                 (causes.had_old_copy, "an old copy is blamed only if one was saved")
