@@ -24,7 +24,6 @@ pub struct Git<'a> {
 /// How a git command has ended.
 pub struct Exit {
     pub code: Option<i32>,
-    pub stdout: String,
     pub outcome: Outcome,
 }
 
@@ -131,6 +130,6 @@ impl<'a> Git<'a> {
         let status = output.status.ok_or("git did not finish within `hook_timeout`")?;
         let stderr =
             if status.success() { output.stderr } else { Blanker::load(&self.config.secrets).text(output.stderr) };
-        Ok(Exit { code: status.code(), outcome: git::outcome(status, &output.stdout, &stderr), stdout: output.stdout })
+        Ok(Exit { code: status.code(), outcome: git::outcome(status, &output.stdout, &stderr) })
     }
 }

@@ -11,12 +11,12 @@ use crate::engine::timers::{BoardTimer, Timers};
 use crate::model::error::{Error, ErrorClass};
 use crate::model::ids::{BoardName, CardKey};
 use crate::model::reasons::Notice;
-use crate::model::time::after;
+use crate::model::time::{DAY, after};
 
 /// A busy repository sends many webhooks. Those within this time lead to one poll.
 const WEBHOOK_DELAY: Duration = Duration::from_secs(1);
 
-pub fn is_due(board: &TrackedBoard, timers: &Timers) -> bool {
+fn is_due(board: &TrackedBoard, timers: &Timers) -> bool {
     board.is_configured()
         && board.settings.rules.pull_requests.is_some()
         && !board.forge.watched().is_empty()
@@ -33,7 +33,8 @@ pub fn start_due_polls(state: &mut State) {
         let Some(rules) = board.settings.rules.pull_requests.as_ref().filter(|_| is_due(board, &state.timers)) else {
             continue;
         };
-        state.timers.set(board.timer(BoardTimer::PullRequests), after(state.now, rules.poll));
+        // The end of this poll brings the next one forward, and so can a webhook before that.
+        state.timers.set(board.timer(BoardTimer::PullRequests), after(state.now, rules.poll.saturating_add(DAY)));
         let mut numbers: BTreeMap<_, Vec<u64>> = BTreeMap::new();
         for (repository, number) in board.forge.watched().values() {
             numbers.entry(repository.clone()).or_default().push(*number);
@@ -52,6 +53,8 @@ pub fn wake(state: &mut State, name: &BoardName) {
 pub fn handle(state: &mut State, name: &BoardName, poll: PullRequestPoll) {
     let Some(board) = state.boards.get_mut(name) else { return };
     let Some(began) = board.forge.end() else { return };
+    let wait = board.settings.rules.pull_requests.as_ref().map_or(Duration::ZERO, |rules| rules.poll);
+    state.timers.bring_forward(board.timer(BoardTimer::PullRequests), after(state.now, wait));
     let mut errors: BTreeMap<Option<String>, Error> = BTreeMap::new();
     let mut reads = BTreeMap::new();
     for (repository, result) in poll {
