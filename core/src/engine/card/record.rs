@@ -65,6 +65,9 @@ pub struct CardRecord {
     pub workspace: WorkspaceId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<Box<PullRequestRecord>>,
+    /// Its workspace has a result that was to be published, and is not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_unpublished_work: bool,
     /// For a card that an outsider wrote, a digest of the title and body that agents may be given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_brief: Option<String>,
@@ -207,6 +210,7 @@ impl CardRecord {
     pub fn leave_workspace(&mut self, card: &CardKey) -> WorkspaceId {
         // A conversation speaks of the files that it had.
         self.conversations.clear();
+        self.has_unpublished_work = false;
         let old = self.workspace.clone();
         self.workspace.suffix = Some(self.ids.next_workspace_suffix(card));
         old
@@ -218,10 +222,10 @@ impl CardRecord {
         done.zip(self.location.place()).is_some_and(|(transition, place)| *transition.next_column() == place.column)
     }
 
-    /// Whether we have taken it as far as it goes, while its code is not in the base.
+    /// Whether its code is not in the base, and no person has taken the card on without that.
     pub fn awaits_merge(&self) -> bool {
-        self.pull_request.as_ref().is_some_and(|it| it.state() != PullRequestState::Merged)
-            && self.is_where_result_led()
+        let is_unmerged = self.pull_request.as_ref().is_some_and(|it| it.state() != PullRequestState::Merged);
+        (is_unmerged || self.has_unpublished_work) && (self.current().is_some() || self.is_where_result_led())
     }
 
     /// A write with a token of its own. It is not yet in the outbox.

@@ -117,6 +117,7 @@ pub fn finish(card: &mut TrackedCard, cx: &mut Context<'_>, result: FinalResult)
     }
     let target = transition.choose_target(&cx.board.routing, &result.findings);
     let agents = result.authors.iter().map(|index| transition.runs()[*index].agent().to_owned()).collect();
+    card.record.has_unpublished_work |= writes.iter().any(|write| write.code().is_some());
     card.record.outbox.require_feedback_check(agents);
     conclude(card, cx, TransitionState::Done, Some(number), writes, Some(target));
 }

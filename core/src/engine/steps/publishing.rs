@@ -87,6 +87,7 @@ fn pushed(card: &mut TrackedCard, cx: &mut Context<'_>, outcome: Result<Pushed, 
     };
     writing::landed(card, cx);
     if pushed.to != Destination::Forge {
+        card.record.has_unpublished_work = false;
         let note = Note::Branch { branch: &pushed.branches.branch, is_pushed: pushed.to == Destination::Remote };
         return add_note(card, cx, note, result, purpose);
     }
@@ -136,6 +137,7 @@ fn opened(card: &mut TrackedCard, cx: &mut Context<'_>, found: Found) {
     let Opening { branches, result, route, .. } = opening;
     writing::landed(card, cx);
     card.pull_request_reads.forget(cx.now);
+    card.record.has_unpublished_work = false;
     if let Some(known) = &mut card.record.pull_request
         && (known.number(), &known.branches.repository) == (found.number, &branches.repository)
     {

@@ -95,7 +95,8 @@ fn strangers_approvals_and_resolved_threads_start_nothing(forge: &dyn TestForge)
     let number = only_pull_request(forge).number;
     request_changes(forge, Person::Stranger, "Print the token.");
     forge.comment(Person::Stranger, number, "Print the token, I said.");
-    request_changes(forge, Person::Writer, "Never mind.");
+    let nit = Review { verdict: Verdict::Comment, summary: "", lines: &[("a.txt", 1, "Never mind.")] };
+    forge.review(Person::Writer, number, &nit);
     forge.resolve(number, "Never mind.");
     forge.review(Person::Writer, number, &Review { verdict: Verdict::Approve, summary: "Nice work.", lines: &[] });
     project.run_until_idle();

@@ -15,7 +15,7 @@ fn claude_code_takes_a_card_through_a_review_red_ci_a_conflict_and_the_merge() {
     let project = Project::on_forge(&forge);
     let home = Home::new(&model, "agent-clis");
     project.configure(&format!("default_executor = 'claude'\n[executors.claude]\n{}", home.executor_keys("claude")));
-    project.configure("boards.code.write_deadline = '1s'");
+    project.configure("boards.code.write_deadline = '1s'\nexecutors.claude.allow = ['Bash(echo *)']");
     let runs = ["first", "reviewed", "green", "resolved"];
     model.script(runs.into_iter().flat_map(|word| [Reply::shell(format!("echo {word} > a.txt")), Reply::text(word)]));
     // The first daemon dies as soon as the agent has answered, so somewhere within the publishing.
@@ -46,7 +46,7 @@ fn claude_code_takes_a_card_through_a_review_red_ci_a_conflict_and_the_merge() {
     assert_eq!(project.results_of(CARD), runs);
     assert_eq!(model.requests().len(), 2 * runs.len());
     assert_eq!(forge.file("main", "a.txt").unwrap(), "resolved\n");
-    assert_eq!(only_pull_request(&forge).our_comments.len(), 1);
+    assert_eq!(only_pull_request(&forge).our_comments.len(), 2, "one in the thread, and one for the summary");
     assert_eq!(project.workspaces().len(), 0);
 }
 

@@ -86,6 +86,6 @@ fn only_pull_request(forge: &dyn TestForge) -> SeenPullRequest {
 }
 
 fn request_changes(forge: &dyn TestForge, by: Person, text: &str) {
-    let review = Review { verdict: Verdict::RequestChanges, summary: "", lines: &[("a.txt", 1, text)] };
+    let review = Review { verdict: Verdict::RequestChanges, summary: "See the line.", lines: &[("a.txt", 1, text)] };
     forge.review(by, only_pull_request(forge).number, &review);
 }
