@@ -65,7 +65,7 @@ pub struct CardRecord {
     pub workspace: WorkspaceId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<Box<PullRequestRecord>>,
-    /// Its workspace has a result that was to be published, and is not.
+    /// It has work that is to be published, and is not yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_unpublished_work: bool,
     /// For a card that an outsider wrote, a digest of the title and body that agents may be given.

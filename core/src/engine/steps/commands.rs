@@ -58,7 +58,9 @@ pub fn retry_fresh(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effec
     card.record.outbox.give_up_move();
     card.record.outbox.remove_code_writes();
     card.record.spending.reset();
+    let awaited_merge = card.record.awaits_merge();
     card.record.leave_workspace(&card.key);
+    card.record.has_unpublished_work = awaited_merge;
     card.pull_request_reads.forget(cx.now);
     if let Some(left) = card.record.pull_request.take().filter(|record| record.state() == PullRequestState::Open) {
         let note = Note::PullRequestLeft { url: left.url() }.to_string();
@@ -68,7 +70,7 @@ pub fn retry_fresh(card: &mut TrackedCard, cx: &mut Context<'_>) -> Result<Effec
         arrival::begin(card, cx, &route, TransitionState::Active);
         card.record.current_mut().into_iter().for_each(Transition::release);
     } else {
-        card.record.queue_write(&card.key, WriteKind::Move(route.entrance()), Purpose::Outcome);
+        card.record.queue_write(&card.key, WriteKind::Move(route.entrance()), Purpose::PullRequest);
     }
     Ok(Effect::StartsFromBase)
 }

@@ -21,7 +21,8 @@ impl State {
             },
             ("GET", ["rules", "branches", branch]) => {
                 let branch = branch.replace("%2F", "/");
-                let applies = |pattern: &str| pattern.strip_suffix('*').is_some_and(|it| branch.starts_with(it));
+                let applies =
+                    |pattern: &str| pattern.ends_with('*') && branch.starts_with(pattern.trim_end_matches('*'));
                 let rules = self.rules.iter().filter(|(pattern, _)| *pattern == branch || applies(pattern));
                 Reply::json(200, &rules.map(|(_, kind)| json!({ "type": kind, "ruleset_id": 1 })).collect::<Value>())
             }
