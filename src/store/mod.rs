@@ -24,7 +24,7 @@ pub use postgres::Postgres;
 
 /// The version of the stored records, and of an export. Raise it when a record gains a form that an older kanbridge
 /// cannot read, and add a folder to `tests/formats`. A store of an older format is marked with this one when it opens.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

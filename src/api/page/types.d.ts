@@ -98,6 +98,7 @@ export interface components {
             column: string | null;
             id: components["schemas"]["CardId"];
             key: string | null;
+            pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string;
             state: components["schemas"]["CardState"];
             title: string;
@@ -112,11 +113,21 @@ export interface components {
             id: components["schemas"]["CardId"];
             key: string | null;
             priority: components["schemas"]["Priority"];
+            pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string | null;
             state: components["schemas"]["CardState"] | null;
             title: string;
             url: string | null;
         };
+        Check: {
+            /** Format: uint64 */
+            job: number | null;
+            name: string;
+            state: components["schemas"]["CheckState"];
+            summary: string;
+            url: string | null;
+        };
+        CheckState: ("pending" | "passed") | "failed" | "inconclusive";
         ColumnId: string;
         ColumnView: {
             agents: string[];
@@ -152,6 +163,7 @@ export interface components {
             id: components["schemas"]["CardId"];
             key: string | null;
             priority: components["schemas"]["Priority"];
+            pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string | null;
             results: components["schemas"]["Said"][];
             settled: boolean;
@@ -294,6 +306,18 @@ export interface components {
         };
         /** @enum {string} */
         Priority: "urgent" | "high" | "normal" | "low";
+        PullRequestState: ("open" | "merged") | "closed";
+        PullRequestStatus: {
+            branch: string;
+            checks: components["schemas"]["Check"][];
+            /** Format: uint64 */
+            number: number;
+            reviews: components["schemas"]["ReviewStatus"][];
+            /** Format: uint32 */
+            rounds: number;
+            state: components["schemas"]["PullRequestState"];
+            url: string;
+        };
         RateBudget: {
             /** Format: uint32 */
             limit: number;
@@ -311,6 +335,12 @@ export interface components {
             name: string;
             responsive: boolean;
         };
+        ReviewStatus: {
+            by: string;
+            verdict: components["schemas"]["ReviewVerdict"];
+        };
+        /** @enum {string} */
+        ReviewVerdict: "approved" | "changes_requested" | "commented" | "dismissed";
         RouteEntry: {
             agent: string;
             assignee: string | null;
@@ -333,6 +363,7 @@ export interface components {
             log: string;
             output: string | null;
             prompt: string | null;
+            repository?: string | null;
             /** Format: uint32 */
             round: number;
         };
@@ -445,6 +476,7 @@ export interface components {
             history: components["schemas"]["TransitionView"][];
             id: components["schemas"]["CardId"];
             key: string | null;
+            pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string;
             running: boolean;
             state: components["schemas"]["CardState"];
@@ -472,6 +504,8 @@ export type CardRef = components['schemas']['CardRef'];
 export type CardState = components['schemas']['CardState'];
 export type CardStatus = components['schemas']['CardStatus'];
 export type CardView = components['schemas']['CardView'];
+export type Check = components['schemas']['Check'];
+export type CheckState = components['schemas']['CheckState'];
 export type ColumnId = components['schemas']['ColumnId'];
 export type ColumnView = components['schemas']['ColumnView'];
 export type ConnectionEntry = components['schemas']['ConnectionEntry'];
@@ -491,9 +525,13 @@ export type Overview = components['schemas']['Overview'];
 export type PausedExecutor = components['schemas']['PausedExecutor'];
 export type Piece = components['schemas']['Piece'];
 export type Priority = components['schemas']['Priority'];
+export type PullRequestState = components['schemas']['PullRequestState'];
+export type PullRequestStatus = components['schemas']['PullRequestStatus'];
 export type RateBudget = components['schemas']['RateBudget'];
 export type Receipt = components['schemas']['Receipt'];
 export type ReplicaStatus = components['schemas']['ReplicaStatus'];
+export type ReviewStatus = components['schemas']['ReviewStatus'];
+export type ReviewVerdict = components['schemas']['ReviewVerdict'];
 export type RouteEntry = components['schemas']['RouteEntry'];
 export type RunDetail = components['schemas']['RunDetail'];
 export type RunLog = components['schemas']['RunLog'];

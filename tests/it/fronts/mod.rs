@@ -42,7 +42,7 @@ impl Project {
     }
 
     /// Runs a script beside the peer's packages, with all that it needs to reach this project's daemon.
-    fn node(&self, script: &str, scene: &str) {
+    pub fn node(&self, script: &str, scene: &str) {
         let peer = PathBuf::from(std::env::var_os("KANBRIDGE_PEERS").expect("KANBRIDGE_PEERS")).join("dashboard");
         let folder = tempfile::tempdir_in(peer).expect("the peer's folder");
         std::fs::write(folder.path().join("script.mjs"), script).unwrap();

@@ -128,12 +128,15 @@ impl Remote {
         for setting in [["remote.origin.url", &url], ["core.symlinks", "false"], ["core.autocrlf", "false"]] {
             git::run(here, ["config", "--"].into_iter().chain(setting))?;
         }
-        self.copy_credentials(here)?;
+        // A helper would save a password from any other address in place of the person's own.
+        if git::run(&self.config_dir, ["config", &format!("remote.{}.url", self.remote)]).is_ok() {
+            self.copy_credentials(here)?;
+        }
         let branch = self.branch.clone().map_or_else(|| default_branch(here), Ok)?;
         Ok(Checkout { dir, for_daemon, branch, head: None })
     }
 
-    /// The repository around the config may have its own way to reach the remote, which a new clone lacks.
+    /// The repository around the config may have its own way to reach its remote, which a new clone lacks.
     fn copy_credentials(&self, clone: &Path) -> Outcome<()> {
         let entries_in = |dir| git::run(dir, ["config", "--null", "--get-regexp", ACCESS_KEYS]).unwrap_or_default();
         let (wanted, present) = (entries_in(&self.config_dir), entries_in(clone));

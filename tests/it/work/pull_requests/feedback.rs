@@ -1,7 +1,7 @@
 //! What happens on a pull request, and what the card then does. Each test runs on GitHub's fake and on a real Gitea.
 
-use kanbridge_fakes::kit::OWNER;
 use kanbridge_fakes::kit::forge::{Ci, Merge, Person, Review, TestForge, Verdict};
+use kanbridge_fakes::kit::{FakeBoard, Hosted, OWNER};
 use kanbridge_fakes::receiver::Receiver;
 use serde_json::json;
 
@@ -32,6 +32,7 @@ on_each_forge! {
     strangers_approvals_and_resolved_threads_start_nothing,
     a_failed_check_sends_the_card_back_once_all_have_ended,
     a_real_conflict_goes_to_the_agent_and_nothing_is_forced,
+    a_conflict_that_git_can_merge_calls_no_agent,
     a_merge_finishes_the_card_and_starts_its_dependant_from_the_merged_code,
     a_closed_pull_request_leaves_a_note_and_a_notification,
     the_last_round_holds_the_card_until_a_person_releases_it,
@@ -163,6 +164,21 @@ fn a_real_conflict_goes_to_the_agent_and_nothing_is_forced(forge: &dyn TestForge
     assert_eq!(parents, format!("{first} {}", forge.head("main").unwrap()));
 }
 
+fn a_conflict_that_git_can_merge_calls_no_agent(forge: &dyn TestForge) {
+    let project = Project::on_forge(forge);
+    // Forges know nothing of merge drivers.
+    project.write("app/.git/info/attributes", "a.txt merge=union\n");
+    project.publish(CARD);
+    let branch = only_pull_request(forge).branch;
+    forge.commit("main", "a.txt", "theirs\n");
+    let daemon = project.start();
+    wait("the base is merged in", || forge.file(&branch, "a.txt").unwrap() == "line 0\ntheirs\n");
+    daemon.stop();
+    project.run_until_idle();
+    project.assert_in(CARD, "Review");
+    assert_eq!(project.prompts().len(), 1);
+}
+
 fn a_merge_finishes_the_card_and_starts_its_dependant_from_the_merged_code(forge: &dyn TestForge) {
     let project = Project::on_forge(forge);
     project.add_card("Code", "Build on it\n  - after: mend");
@@ -249,7 +265,7 @@ fn a_failed_jobs_log_reaches_the_agent_without_secrets() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_signed_webhook_brings_the_poll_forward_and_the_api_shows_the_pull_request() {
+async fn a_signed_webhook_brings_the_poll_forward() {
     let forge = kanbridge_fakes::github::Repository::start();
     let mut project = Project::on_forge(&forge);
     project.set_env("FORGE_SECRET", "sesame");
@@ -258,11 +274,7 @@ async fn a_signed_webhook_brings_the_poll_forward_and_the_api_shows_the_pull_req
     project.add_card("Code", CARD);
     let _daemon = project.start();
     project.wait_for_results(CARD, 1);
-    let pull_request = only_pull_request(&forge);
-    let content = project.get(&format!("/api/cards/{}/content", project.card_id(CARD))).await;
-    assert_eq!(content["pull_request"]["url"], pull_request.url);
-
-    forge.merge(pull_request.number, Merge::Commit);
+    forge.merge(only_pull_request(&forge).number, Merge::Commit);
     let client = kanbridge_connectors::http::client_builder().no_proxy().build().unwrap();
     let deliver = async |signature: &str| {
         let request = client.post(project.webhook_url("code")).header("x-hub-signature-256", signature);
@@ -271,4 +283,46 @@ async fn a_signed_webhook_brings_the_poll_forward_and_the_api_shows_the_pull_req
     assert_eq!(deliver("sha256=00").await, 401);
     assert_eq!(deliver("sha256=9288af31519fb10ea518c62c303396c38b77e7d2a1db3cc31e7bc2894e0bd786").await, 200);
     wait("the card is done", || project.column_of(CARD).as_deref() == Some("Done"));
+}
+
+#[test]
+#[ignore = "needs Chromium: .ci/peers/dashboard.sh"]
+fn the_page_and_mcp_show_the_pull_request_with_its_checks_and_reviews() {
+    let forge = kanbridge_fakes::github::Repository::start();
+    let project = Project::on_forge(&forge);
+    project.publish(CARD);
+    let pull_request = only_pull_request(&forge);
+    forge.report(&forge.head(&pull_request.branch).unwrap(), "<b>unit</b>", Ci::Passed, "");
+    forge.review(Person::Writer, pull_request.number, &Review { verdict: Verdict::Approve, summary: "", lines: &[] });
+    project.run_until_idle();
+    let _daemon = project.start();
+    project.node(include_str!("shown.mjs"), &project.card_id(CARD));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hosted_board_gets_the_templates_pull_requests_and_follows_them() {
+    let (forge, board) = (kanbridge_fakes::github::Repository::start(), kanbridge_fakes::linear::Fake::start());
+    let mut project = Project::on_forge(&forge);
+    board.env().iter().for_each(|(name, value)| project.set_env(name, value));
+    project.ok(&["init", "pasted", "--template", "code", "--url", &board.pasted_url(), "--api-url", &board.api_url()]);
+    let pasted: toml::Table = project.read("pasted/kanbridge.toml").parse().unwrap();
+    let pasted = pasted["boards"].as_table().unwrap().values().next().unwrap();
+    assert_eq!(pasted["pull_requests"]["agents"][0].as_str(), Some("Coder"));
+
+    let config = project.read("kanbridge.toml").replace("kind = \"markdown\"\npath = \"kanban.md\"\n", "");
+    project.write("kanbridge.toml", &config);
+    let routes = "[{ column = 'Draft', agent = 'Coder', next = 'Review' }]";
+    project.configure(&format!("[boards.code]\n{}\npoll = '100ms'\nroutes = {routes}", board.config()));
+    let card = board.add_card(OWNER, "Draft", CARD, "It is broken.");
+    project.run_until_idle();
+    request_changes(&forge, Person::Writer, "Again.");
+    project.run_until_idle();
+    let pull_request = only_pull_request(&forge);
+    assert_eq!((board.look(&card).unwrap().column.as_str(), project.prompts().len()), ("Review", 2));
+    assert!(pull_request.body.starts_with("Card: https://linear.app/"), "{}", pull_request.body);
+
+    forge.merge(pull_request.number, Merge::Squash);
+    project.run_until_idle();
+    let seen = board.look(&card).unwrap();
+    assert_eq!((seen.column.as_str(), seen.count("Merged: ")), ("Done", 1));
 }

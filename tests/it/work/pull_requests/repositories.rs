@@ -246,3 +246,37 @@ fn a_dry_run_publishes_nothing() {
     assert!(project.ok(&["run", "--dry-run"]).contains("Answer 0"));
     assert_eq!(project.git("origin.git", "branch --list kanbridge/*"), "");
 }
+
+#[test]
+fn a_mistake_in_the_tables_names_its_line_and_its_remedy() {
+    for (keys, message) in [
+        ("pull_requests.agents = ['Codr']", "did you mean `Coder`"),
+        ("pull_requests.agents = []", "name the agents whose work is published"),
+        ("pull_requests.forge = 'githab'", "did you mean `github`"),
+        ("pull_requests.max_round = 3", "max_rounds"),
+        ("repositories = [{ label = 'api' }]", "add the path of its clone"),
+        ("repositories = [{ label = 'api', repository = '.' }, { label = 'API', repository = '.' }]", "already"),
+        ("workspace = { after_create = ['true'] }", "pull requests need a repository"),
+    ] {
+        let project = Project::new();
+        project.with_code_template();
+        project.configure(&format!("[boards.code]\n{keys}"));
+        let said = project.fails(&["run", "--until-idle"]);
+        assert!(said.contains("kanbridge.toml:") && said.contains(message), "{keys}: {said}");
+    }
+}
+
+/// The sample has a card whose pull request has used up its rounds, and one whose push was refused.
+#[test]
+fn stored_pull_requests_and_pushes_open() {
+    let project = Project::new();
+    project.with_code_template();
+    project.ok(&["import", &format!("{}/pull-requests-3/export.jsonl", crate::faults::upgrade::FORMATS)]);
+    let why = project.json(&["why", CARD]);
+    assert_eq!(
+        (&why["pull_request"]["rounds"], &why["pull_request"]["checks"][0]["state"]),
+        (&2.into(), &"failed".into())
+    );
+    assert!(project.standing(CARD).1.contains("max_rounds = 1"));
+    assert!(project.standing("Push it").1.contains("git cannot push"));
+}
