@@ -6,7 +6,7 @@ use kanbridge_core::prompt::conflict_instruction;
 use tokio::sync::watch;
 
 use crate::executors::{Call, Link, Progress, Runner};
-use crate::workspace::{self, Hook, HookContext, Workspace};
+use crate::workspace::{self, Hook, HookContext, Workspace, leftovers};
 
 /// `link.stop` stops the agent, and `stop_hooks` all the other steps.
 pub async fn run(
@@ -47,7 +47,7 @@ async fn run_in_workspace(
         }
     };
     let outcome = judge(answer, &call.job, rules, shell).await;
-    let outcome = reject_conflict_markers(workspace, &call.job, outcome, shell).await;
+    let outcome = check_for_publishing(workspace, &call.job, outcome, shell).await;
     let outcome = verify(workspace, &call.job, outcome, shell).await.unwrap_or_else(Outcome::Failure);
     let outcome = after_run(workspace, outcome, shell).await;
     let _ = workspace.mark_used();
@@ -62,6 +62,7 @@ async fn before_run(workspace: &Workspace<'_>, call: &mut Call, shell: &HookCont
     workspace.ensure_installed(Hook::Verify)?;
     workspace.ensure_sandbox().await?;
     let _turn = workspace.lock_for_hooks(shell).await?;
+    leftovers::remove(workspace).await;
     let conflicts = shell.unless_stopped(Box::pin(workspace::catch_up(workspace, &call.job))).await??;
     if !conflicts.is_empty() {
         call.job.append_to_prompt(&format!("\n\n{}", conflict_instruction(&conflicts)));
@@ -103,22 +104,26 @@ pub async fn outcome_of(answer: Answer, job: &Job, rules: Rules) -> Outcome {
     }
 }
 
-async fn reject_conflict_markers(
+/// Rejects an answer that leaves a conflict, and notes a file that cannot be published.
+async fn check_for_publishing(
     workspace: &Workspace<'_>,
     job: &Job,
-    outcome: Outcome,
+    mut outcome: Outcome,
     shell: &HookContext,
 ) -> Outcome {
-    let (Outcome::Result(answer, _) | Outcome::Plan(answer, ..), Some(_)) = (&outcome, &job.publishing) else {
+    let (Outcome::Result(answer, _) | Outcome::Plan(answer, ..), Some(_)) = (&mut outcome, &job.publishing) else {
         return outcome;
     };
+    for file in workspace.roster_files().await.unwrap_or_default() {
+        answer.notices.push(format!("The agent's `{file}` is not published, since that file defines the agents."));
+    }
     let files = Box::pin(workspace::unresolved_files(workspace)).await;
     if files.is_empty() {
         return outcome;
     }
     shell.report(Progress::Usage(answer.usage)).await;
-    let failure = format!("conflict markers are left in `{}`", files.join("`, `"));
-    let feedback = format!("These files still have conflict markers:\n{}", tags::quote("files", &files.join("\n")));
+    let failure = format!("conflicts are left in `{}`", files.join("`, `"));
+    let feedback = format!("These conflicts are still as they were:\n{}", tags::quote("files", &files.join("\n")));
     Outcome::rejected(answer, failure, feedback)
 }
 
@@ -135,7 +140,12 @@ async fn verify(
         return Ok(outcome);
     }
     let _turn = workspace.lock_for_hooks(shell).await?;
-    let ran = workspace.run(Hook::Verify, shell, &answer.text).await?;
+    if job.publishing.is_some() {
+        leftovers::note_present_files(workspace).await;
+    }
+    let ran = workspace.run(Hook::Verify, shell, &answer.text).await;
+    leftovers::remove(workspace).await;
+    let ran = ran?;
     let Some(failure) = ran.failure else { return Ok(outcome) };
     let feedback = format!(
         "Your last attempt is still in the working folder, but the check `{}` did not pass. It printed:\n\n{}\n\

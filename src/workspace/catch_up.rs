@@ -34,12 +34,12 @@ pub async fn catch_up(workspace: &Workspace<'_>, job: &Job) -> Result<Vec<String
     }
 }
 
-/// The files in which the agent has left the markers of a conflict.
+/// The conflicts that the agent has left as they were.
 pub async fn unresolved_files(workspace: &Workspace<'_>) -> Vec<String> {
     let Ok(Some(repository)) = workspace.repository().await else { return Vec::new() };
     // What goes wrong here goes wrong again when the work is published, and is reported then.
     let Ok(worktree) = Worktree::open(workspace, &repository).await else { return Vec::new() };
-    worktree.files_with_markers().await.unwrap_or_default()
+    worktree.unresolved_files().await.unwrap_or_default()
 }
 
 struct CatchUp<'a> {
@@ -64,23 +64,25 @@ impl CatchUp<'_> {
             && let Some(Publishing { merges_base: true, base }) = &self.job.publishing
         {
             let base = self.fetch_base(base.as_deref()).await?;
-            conflicts = self.merge(&base.commit, &base.name).await?;
+            if !self.worktree.contains(&base.commit).await? {
+                conflicts = self.bring_in(&base.name, self.worktree.merge(&base.commit, &base.name)).await?;
+            }
         }
         Ok(conflicts)
     }
 
-    async fn follow_remote(&self, head: &str, branch: &str) -> Outcome<Vec<String>> {
-        // With nothing of our own on top, the remote's history is taken as it is, also if someone has rebased it.
-        let is_behind =
-            self.repository.git.is_ancestor(self.repository.path, &self.worktree.head().await?, head).await?;
-        if self.worktree.head().await? == head {
-            self.worktree.mark_pushed(head)?;
-        } else if (is_behind || self.worktree.is_all_pushed().await?) && self.worktree.move_to(head).await.is_ok() {
-            self.worktree.mark_pushed(head)?;
-        } else {
-            return self.merge(head, branch).await;
+    async fn follow_remote(&self, theirs: &str, branch: &str) -> Outcome<Vec<String>> {
+        let (worktree, ours) = (&self.worktree, self.worktree.head().await?);
+        // With nothing of our own on top, the remote's history is taken as it is, also if someone has rewritten it.
+        let is_behind = self.repository.git.is_ancestor(self.repository.path, &ours, theirs).await?;
+        if ours == theirs || ((is_behind || worktree.is_all_pushed().await?) && worktree.move_to(theirs).await.is_ok())
+        {
+            return worktree.mark_pushed(theirs).map(|()| Vec::new());
         }
-        Ok(Vec::new())
+        if worktree.contains(theirs).await? && worktree.dropped_commit(theirs).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        self.bring_in(branch, worktree.take_in(theirs, branch, &self.job.card_title)).await
     }
 
     /// A branch with no commit of its own moves along with the base.
@@ -103,10 +105,8 @@ impl CatchUp<'_> {
         Base::fetch(self.repository, self.workspace.settings.base.as_deref()).await.map_err(|failure| failure.message)
     }
 
-    async fn merge(&self, commit: &str, name: &str) -> Outcome<Vec<String>> {
-        if self.worktree.contains(commit).await? {
-            return Ok(Vec::new());
-        }
+    /// Readies the worktree for a merge, and undoes that merge if it leaves conflicts that no agent is to resolve.
+    async fn bring_in(&self, name: &str, merge: impl Future<Output = Outcome<Vec<String>>>) -> Outcome<Vec<String>> {
         let is_published = self.job.publishing.is_some();
         if !self.worktree.is_clean().await? {
             if !is_published || self.worktree.changed_repository().await?.is_some() {
@@ -114,7 +114,7 @@ impl CatchUp<'_> {
             }
             self.worktree.commit_all(&self.job.card_title).await?;
         }
-        let conflicts = self.worktree.merge(commit, name).await?;
+        let conflicts = merge.await?;
         if is_published || conflicts.is_empty() {
             return Ok(conflicts);
         }

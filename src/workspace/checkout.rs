@@ -91,22 +91,26 @@ impl Workspace<'_> {
 
     /// Takes a roster that is committed to the repository out of the worktree, so that git sees no change.
     pub(super) async fn hide_roster(&self) -> Result<(), Failure> {
-        let Some(repository) = &self.settings.repository else { return Ok(()) };
         let failed = |stderr| Failure::new(FailureClass::Transient, format!("the worktree cannot be used: {stderr}"));
-        // A bare repository has no top level, and so holds no file of ours.
-        let Ok(top) = self.git().run(repository, &[&"rev-parse", &"--show-toplevel"]).await else { return Ok(()) };
-        let inside = |path: &PathBuf| Some(path.canonicalize().ok()?.strip_prefix(&top).ok()?.to_owned());
-        for ours in [&self.config.agents, &self.config.teams].into_iter().filter_map(inside) {
-            let tracked = self.git().run(&self.folder, &[&"ls-files", &"-z", &"--", &ours]).await.map_err(failed)?;
-            for file in tracked.split_terminator('\0').filter(|file| self.folder.join(file).exists()) {
-                self.git()
-                    .run(&self.folder, &[&"update-index", &"--skip-worktree", &"--", &file])
-                    .await
-                    .map_err(failed)?;
-                std::fs::remove_file(self.folder.join(file)).map_err(|error| self.io_failure(error))?;
-            }
+        for file in self.roster_files().await.map_err(failed)? {
+            self.git().run(&self.folder, &[&"update-index", &"--skip-worktree", &"--", &file]).await.map_err(failed)?;
+            std::fs::remove_file(self.folder.join(file)).map_err(|error| self.io_failure(error))?;
         }
         Ok(())
+    }
+
+    /// The files in the worktree that stand where the repository has the roster or the teams.
+    pub async fn roster_files(&self) -> Outcome<Vec<String>> {
+        let mut files = Vec::new();
+        let Some(repository) = &self.settings.repository else { return Ok(files) };
+        // A bare repository has no top level, and so holds no file of ours.
+        let Ok(top) = self.git().run(repository, &[&"rev-parse", &"--show-toplevel"]).await else { return Ok(files) };
+        let inside = |path: &PathBuf| Some(path.canonicalize().ok()?.strip_prefix(&top).ok()?.to_owned());
+        for ours in [&self.config.agents, &self.config.teams].into_iter().filter_map(inside) {
+            files.extend(self.git().names(&self.folder, &[&"ls-files", &"-z", &"--", &ours]).await?);
+        }
+        files.retain(|file| self.folder.join(file).exists());
+        Ok(files)
     }
 
     /// Fails, saying why, unless all that this checkout holds is also somewhere else.

@@ -18,6 +18,7 @@ pub struct Git<'a> {
     settings: &'a WorkspaceConfig,
     /// Entries of git's config. They go through the environment, since every user can read a command line.
     entries: Vec<(String, String)>,
+    variables: Vec<(String, OsString)>,
     gets_secrets: bool,
 }
 
@@ -29,7 +30,7 @@ pub struct Exit {
 
 impl<'a> Git<'a> {
     pub fn new(config: &'a Config, settings: &'a WorkspaceConfig) -> Self {
-        Self { config, settings, entries: Vec::new(), gets_secrets: false }
+        Self { config, settings, entries: Vec::new(), variables: Vec::new(), gets_secrets: false }
     }
 
     /// With the secrets of `pass_env`, which a credential helper may need.
@@ -39,6 +40,16 @@ impl<'a> Git<'a> {
 
     pub fn with_entry(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.entries.push((key.into(), value.into()));
+        self
+    }
+
+    /// For making a commit whose id depends on nothing but its contents.
+    pub fn with_fixed_signature(mut self) -> Self {
+        let [(_, name), (_, email)] = git::DEFAULT_IDENTITY;
+        for role in ["AUTHOR", "COMMITTER"] {
+            let fields = [("NAME", name), ("EMAIL", email), ("DATE", "2000-01-01T00:00:00Z")];
+            self.variables.extend(fields.map(|(field, value)| (format!("GIT_{role}_{field}"), value.into())));
+        }
         self
     }
 
@@ -108,6 +119,7 @@ impl<'a> Git<'a> {
         let options = WITHOUT_HOOKS_OR_PATTERNS.map(OsStr::new);
         let arguments = options.into_iter().chain(arguments.iter().map(|argument| argument.as_ref()));
         let mut env: Vec<(String, OsString)> = vec![(git::LOCALE.0.to_owned(), git::LOCALE.1.into())];
+        env.extend(self.variables.iter().cloned());
         let inherited: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
         for (index, (key, value)) in (inherited..).zip(&self.entries) {
             env.push((format!("GIT_CONFIG_KEY_{index}"), key.into()));

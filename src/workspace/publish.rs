@@ -3,11 +3,11 @@
 use kanbridge_core::model::publishing::PublishFailure::Refused;
 use kanbridge_core::model::publishing::{Branches, PublishFailure, Pushed};
 
-use super::Workspace;
 use super::base::Base;
 use super::locks::Lock;
 use super::repository::Repository;
 use super::worktree::{Unusable, Worktree};
+use super::{Workspace, commit_messages};
 
 /// How often a push is tried while other people's pushes keep coming first.
 const MOST_PUSHES: usize = 3;
@@ -34,7 +34,7 @@ pub async fn publish(workspace: &Workspace<'_>, card_key: Option<&str>, title: &
         return Err(PublishFailure::Empty);
     }
     let base_branch = base.branch(&repository).await.map_err(Refused)?;
-    let commit = push(&repository, &worktree, &branch, &base).await?;
+    let commit = push(&repository, &worktree, &branch, &base, title).await?;
     let branches = Branches { repository: workspace.id.repository.clone(), branch, base: base_branch };
     Ok(Pushed { branches, commit: commit.into(), to: repository.destination() })
 }
@@ -43,7 +43,7 @@ async fn commit(worktree: &Worktree<'_>, title: &str) -> Result<(), PublishFailu
     if let Some(folder) = worktree.changed_repository().await.map_err(Refused)? {
         return Err(PublishFailure::NestedRepository(folder));
     }
-    let unresolved = worktree.files_with_markers().await.map_err(Refused)?;
+    let unresolved = worktree.unresolved_files().await.map_err(Refused)?;
     if !unresolved.is_empty() {
         return Err(PublishFailure::Diverged(unresolved));
     }
@@ -56,17 +56,18 @@ async fn push(
     worktree: &Worktree<'_>,
     branch: &str,
     base: &Base,
+    title: &str,
 ) -> Result<String, PublishFailure> {
     if repository.remote.is_none() {
         return worktree.head().await.map_err(Refused);
     }
     let failed = |stderr| Refused(format!("git cannot push {branch}: {stderr}"));
     let mut theirs = repository.fetch_head(branch).await.map_err(failed)?;
-    worktree.defuse_messages(&base.commit).await.map_err(Refused)?;
+    commit_messages::defuse(worktree, &base.commit).await.map_err(Refused)?;
     let mut pushes = 0;
     loop {
         if let Some(theirs) = &theirs {
-            take_in(worktree, theirs, branch).await?;
+            take_in(worktree, theirs, branch, title).await?;
         }
         let ours = worktree.head().await.map_err(Refused)?;
         let pushed = if theirs.as_ref() == Some(&ours) { Ok(()) } else { repository.push(&ours, branch).await };
@@ -83,11 +84,8 @@ async fn push(
 }
 
 /// Keeps what someone has pushed to the branch during the run.
-async fn take_in(worktree: &Worktree<'_>, theirs: &str, branch: &str) -> Result<(), PublishFailure> {
-    if worktree.contains(theirs).await.map_err(Refused)? {
-        return Ok(());
-    }
-    let conflicts = worktree.merge(theirs, branch).await.map_err(Refused)?;
+async fn take_in(worktree: &Worktree<'_>, theirs: &str, branch: &str, title: &str) -> Result<(), PublishFailure> {
+    let conflicts = worktree.take_in(theirs, branch, title).await.map_err(Refused)?;
     if conflicts.is_empty() {
         return Ok(());
     }

@@ -146,7 +146,11 @@ impl<'a> Repository<'a> {
     }
 
     /// Merges the base into a branch on the remote. It needs no workspace, so any replica can do it.
-    pub async fn merge_base(&self, Branches { branch, base, .. }: &Branches) -> Result<BaseMerge, Error> {
+    pub async fn merge_base(
+        &self,
+        Branches { branch, base, .. }: &Branches,
+        only_looks: bool,
+    ) -> Result<BaseMerge, Error> {
         let head = self.fetch_head(branch).await.map_err(Error::passing)?;
         let base_head = self.fetch_head(base).await.map_err(Error::passing)?;
         let (Some(head), Some(base_head)) = (head, base_head) else { return Ok(BaseMerge::Clean) };
@@ -157,6 +161,9 @@ impl<'a> Repository<'a> {
         let Some(merge) = self.merge_commit(&head, &base_head, &message).await.map_err(Error::permanent)? else {
             return Ok(BaseMerge::Conflicts);
         };
+        if only_looks {
+            return Ok(BaseMerge::Clean);
+        }
         let Err(refusal) = self.push(&merge, branch).await else { return Ok(BaseMerge::Clean) };
         match self.fetch_head(branch).await {
             Ok(Some(now)) if now == head => Err(Error::permanent(refusal)),
@@ -165,7 +172,7 @@ impl<'a> Repository<'a> {
     }
 
     /// `None` if the two conflict.
-    pub async fn merge_commit(&self, ours: &str, theirs: &str, message: &str) -> Outcome<Option<String>> {
+    async fn merge_commit(&self, ours: &str, theirs: &str, message: &str) -> Outcome<Option<String>> {
         let merged =
             self.git.exit(self.path, &[&"merge-tree", &"--write-tree", &"--no-messages", &ours, &theirs]).await?;
         if merged.code == Some(1) {

@@ -3,7 +3,6 @@
 //! These run outside the sandbox, and git obeys the config of any repository that it finds inside the worktree. So a
 //! [`Worktree`] exists only once it is known that no agent has put one in the place of a submodule.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +14,7 @@ use super::git::{Arguments, Git};
 use super::repository::Repository;
 use crate::private::save;
 
-/// Among our files about a workspace: the commit at which the worktree and the remote last agreed.
+/// Among our files about a workspace: the remote's newest commit, as the worktree last pushed it or took it in.
 const LAST_PUSHED: &str = "pushed";
 const SUBMODULE_MODE: &str = "160000 ";
 
@@ -46,6 +45,10 @@ pub async fn update_submodules(repository: &Repository<'_>, folder: &Path) {
     if let Err(stderr) = repository.git.run(folder, arguments).await {
         tracing::warn!("the submodules of {} cannot be checked out: {stderr}", folder.display());
     }
+}
+
+fn commit_message(text: &str) -> String {
+    text::plain(&text.replace('\0', ""))
 }
 
 impl<'a> Worktree<'a> {
@@ -82,7 +85,7 @@ impl<'a> Worktree<'a> {
         Ok(None)
     }
 
-    async fn run(&self, arguments: Arguments<'_>) -> Outcome {
+    pub async fn run(&self, arguments: Arguments<'_>) -> Outcome {
         self.git.run(self.folder, arguments).await
     }
 
@@ -130,7 +133,7 @@ impl<'a> Worktree<'a> {
         } else {
             title.to_owned()
         };
-        let message = text::plain(&message.replace('\0', ""));
+        let message = commit_message(&message);
         self.run(&[&"commit", &"--quiet", &"--cleanup=whitespace", &"--allow-empty-message", &"-m", &message]).await?;
         Ok(())
     }
@@ -145,6 +148,44 @@ impl<'a> Worktree<'a> {
         }
         update_submodules(self.repository, self.folder).await;
         Ok(conflicts)
+    }
+
+    /// Takes in the remote's branch, whose newest commit is `theirs`. Returns the files with conflicts, as a merge does.
+    pub async fn take_in(&self, theirs: &str, branch: &str, title: &str) -> Outcome<Vec<String>> {
+        let conflicts = match self.dropped_commit(theirs).await? {
+            Some(dropped) => self.move_onto_rewritten(&dropped, theirs, title).await?,
+            None if self.contains(theirs).await? => Vec::new(),
+            None => self.merge(theirs, branch).await?,
+        };
+        if conflicts.is_empty() {
+            self.mark_pushed(theirs)?;
+        }
+        Ok(conflicts)
+    }
+
+    /// What the remote's branch was at before someone rewrote it, if our work builds on that.
+    pub async fn dropped_commit(&self, theirs: &str) -> Outcome<Option<String>> {
+        let Some(pushed) = last_pushed(self.metadata_dir) else { return Ok(None) };
+        let is_dropped = self.contains(&pushed).await? && !self.git.is_ancestor(self.folder, &pushed, theirs).await?;
+        Ok(is_dropped.then_some(pushed))
+    }
+
+    /// Puts our new work on top of `theirs` as one commit. A plain merge would bring back what they have taken out.
+    async fn move_onto_rewritten(&self, dropped: &str, theirs: &str, title: &str) -> Outcome<Vec<String>> {
+        // Their rewrite as an ordinary commit. Its id is the same each time, which tells whether it has been merged.
+        let (git, their_tree) = (self.git.clone().with_fixed_signature(), format!("{theirs}^{{tree}}"));
+        let rewrite = git.run(self.folder, &[&"commit-tree", &their_tree, &"-p", &dropped, &"-m", &theirs]).await?;
+        if !self.contains(&rewrite).await? {
+            let conflicts = self.merge(&rewrite, "the rewritten branch").await?;
+            if !conflicts.is_empty() {
+                return Ok(conflicts);
+            }
+        }
+        let mut head = theirs.to_owned();
+        if !self.git.holds(self.folder, &[&"diff", &"--quiet", &theirs, &"HEAD", &"--"]).await? {
+            head = self.run(&[&"commit-tree", &"HEAD^{tree}", &"-p", &theirs, &"-m", &commit_message(title)]).await?;
+        }
+        self.run(&[&"update-ref", &"HEAD", &head]).await.map(|_| Vec::new())
     }
 
     pub async fn abort_merge(&self) -> Outcome<()> {
@@ -164,8 +205,8 @@ impl<'a> Worktree<'a> {
         self.git.names(self.folder, &[&"diff", &"--name-only", &"--diff-filter=U", &"-z"]).await
     }
 
-    /// The files in which the merge that is under way has left markers that neither side has.
-    pub async fn files_with_markers(&self) -> Outcome<Vec<String>> {
+    /// The conflicts of the merge that is under way which still have markers, or which nobody has touched.
+    pub async fn unresolved_files(&self) -> Outcome<Vec<String>> {
         if !self.is_merging().await {
             return Ok(Vec::new());
         }
@@ -174,11 +215,24 @@ impl<'a> Worktree<'a> {
         };
         let (mut files, theirs) = (differing_from("HEAD").await?, differing_from("MERGE_HEAD").await?);
         files.retain(|file| theirs.contains(file));
+        // A binary or deleted file has no markers, and an agent in the sandbox cannot tell git that it is resolved.
+        let merge_file = self.run(&[&"rev-parse", &"--path-format=absolute", &"--git-path", &"MERGE_HEAD"]).await?;
+        let changed_at = |path: &Path| path.symlink_metadata().and_then(|metadata| metadata.modified()).ok();
+        let merged_at = changed_at(Path::new(&merge_file));
+        for file in self.conflicts().await? {
+            if changed_at(&self.folder.join(&file)).is_some_and(|at| Some(at) <= merged_at) && !files.contains(&file) {
+                files.push(file);
+            }
+        }
         Ok(files)
     }
 
     pub async fn differs_from(&self, base: &str) -> Outcome<bool> {
         Ok(!self.git.holds(self.folder, &[&"diff", &"--quiet", &format!("{base}...HEAD"), &"--"]).await?)
+    }
+
+    pub fn last_pushed(&self) -> Option<String> {
+        last_pushed(self.metadata_dir)
     }
 
     /// Whether the worktree has no commit that the remote has not had.
@@ -188,45 +242,5 @@ impl<'a> Worktree<'a> {
 
     pub fn mark_pushed(&self, commit: &str) -> Outcome<()> {
         save(&self.metadata_dir.join(LAST_PUSHED), commit.as_bytes()).map_err(|error| error.to_string())
-    }
-
-    /// Rewrites the agent's own unpushed commits whose messages would mention someone or close an issue.
-    pub async fn defuse_messages(&self, base: &str) -> Outcome<()> {
-        let pushed = last_pushed(self.metadata_dir).unwrap_or(base.to_owned());
-        let arguments: Arguments<'_> = &[
-            &"log",
-            &"-z",
-            &"--no-show-signature",
-            &"--reverse",
-            &"--topo-order",
-            &"--format=%H %T %P%n%B",
-            &"HEAD",
-            &"--not",
-            &"--remotes",
-            &base,
-            &pushed,
-            &"--",
-        ];
-        let mut rewritten: BTreeMap<String, String> = BTreeMap::new();
-        for entry in self.git.names(self.folder, arguments).await? {
-            let (ids, message) = entry.split_once('\n').unwrap_or((&entry, ""));
-            let [commit, tree, parents @ ..] = &ids.split_whitespace().collect::<Vec<_>>()[..] else { continue };
-            let safe = text::plain(message);
-            if safe == message && !parents.iter().any(|parent| rewritten.contains_key(*parent)) {
-                continue;
-            }
-            let parents: Vec<String> =
-                parents.iter().map(|id| format!("-p{}", rewritten.get(*id).map_or(*id, String::as_str))).collect();
-            let mut arguments: Vec<&(dyn AsRef<std::ffi::OsStr> + Sync)> = vec![&"commit-tree", tree, &"-m", &safe];
-            for parent in &parents {
-                arguments.push(parent);
-            }
-            let new = self.run(&arguments).await?;
-            rewritten.insert((*commit).to_owned(), new);
-        }
-        match rewritten.get(&self.head().await?) {
-            Some(head) => self.run(&[&"update-ref", &"HEAD", head]).await.map(drop),
-            None => Ok(()),
-        }
     }
 }

@@ -6,13 +6,13 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::card::{Batch, Opening, PullRequestReply};
+use super::card::{BaseMergeRequest, Batch, Opening, PullRequestReply};
 use super::storage::BlobId;
 use crate::answer::{Rules, TeamAnswers};
 use crate::model::card::{Card, CardText};
 use crate::model::error::{Error, Result};
 use crate::model::ids::{CardId, ExecutorName, RunKey};
-use crate::model::publishing::{BaseMerge, Branches, PublishFailure, Pushed};
+use crate::model::publishing::{BaseMerge, PublishFailure, Pushed};
 use crate::model::pull_request::Found;
 use crate::model::workspace::WorkspaceId;
 use crate::model::write::{Landed, NewCard, Token};
@@ -61,7 +61,7 @@ pub enum CodeCall {
         resend: bool,
         reply: ReplyTo<()>,
     },
-    MergeBase(Branches, ReplyTo<BaseMerge>),
+    MergeBase(BaseMergeRequest, ReplyTo<BaseMerge>),
     RemoveWorkspace(WorkspaceId, ReplyTo<()>),
 }
 

@@ -28,8 +28,8 @@ use jiff::Timestamp;
 pub use board::{BoardRecord, StageTimes};
 pub use calls::{Call, CodeCall, PullRequestQuery, Reply, ReplyTo, RunInputs, RunTarget};
 pub use card::{
-    Alert, Batch, CardRecord, CodeWrite, Opening, PendingWrite, PullRequestReply, Purpose, RequestState, Run,
-    Transition, WriteKind,
+    Alert, BaseMergeRequest, Batch, CardRecord, CodeWrite, Opening, PendingWrite, PullRequestReply, Purpose,
+    RequestState, Run, Transition, WriteKind,
 };
 pub use handover::SharedState;
 pub use polling::BACKLOG_LIMIT;

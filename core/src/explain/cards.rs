@@ -299,7 +299,7 @@ impl Display for Note<'_> {
             Self::Merged { url } => write!(f, "Merged: {url}"),
             Self::ClosedUnmerged { url } => write!(
                 f,
-                "The pull request {url} was closed without a merge. Reopen it, or move the card back to its agent for \
+                "The pull request {url} was closed without a merge. Reopen it, or have the card's agent run again for \
                  a new one."
             ),
             Self::PullRequestLeft { url } => {

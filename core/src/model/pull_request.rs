@@ -71,8 +71,10 @@ pub enum PullRequestState {
 pub enum Mergeable {
     Yes,
     Conflicting,
-    /// The forge has not worked it out, or does not say.
+    /// The forge has not worked it out yet.
     Unknown,
+    /// The forge will not say, as Gitea does not for a draft. Only git can tell.
+    NotReported,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

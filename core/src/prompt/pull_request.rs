@@ -82,8 +82,9 @@ fn remark_section(remark: &Remark, is_new: bool) -> Section<'_> {
 pub fn conflict_instruction(files: &[String]) -> String {
     format!(
         "Other people's commits are being merged into your branch, and these files have conflicts:\n{}\
-         Edit each so that it keeps the intent of both sides, and has no conflict markers. Do not abort the merge, \
-         rebase or reset: the merge is committed for you.",
+         Edit each so that it keeps the intent of both sides, and has no conflict markers. One without markers is \
+         binary, or was deleted on one side, which `git status` tells: delete it, or save it again to keep it. Do not \
+         abort the merge, rebase or reset: the merge is committed for you. If a person must decide, ask.",
         crate::answer::tags::quote("files", &files.join("\n"))
     )
 }

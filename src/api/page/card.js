@@ -38,7 +38,7 @@ function heading(card, why) {
 /** @param {PullRequestStatus} status */
 function pullRequest({ number, url, state, branch, checks, reviews }) {
   const link = (/** @type {string} */ label, /** @type {string | null | undefined} */ address) =>
-    /^https?:/.test(address ?? "") ? h("a", { href: address, rel: "noreferrer" }, label) : label;
+    address && /^https?:/.test(address) ? h("a", { href: address, rel: "noreferrer" }, label) : label;
   return h("div", { class: "panel pull-request" },
     h("p", {}, h("strong", {}, link(`Pull request #${number}`, url)), ` is ${state} `, h("span", { class: "faint" }, branch)),
     ...checks.map((check) => h("p", {}, "Check ", link(check.name, check.url), `: ${check.state}`)),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use kanbridge_connectors::forge::{Forge, Found, NewPullRequest, PullRequest, PullRequestState};
 use kanbridge_connectors::{Error, Result, Token};
-use kanbridge_core::engine::{BlobId, CodeCall, Opening, PullRequestPoll, PullRequestQuery, PullRequestReply, Reply};
+use kanbridge_core::engine::{
+    BaseMergeRequest, BlobId, CodeCall, Opening, PullRequestPoll, PullRequestQuery, PullRequestReply, Reply,
+};
 use kanbridge_core::explain::pull_requests;
 use kanbridge_core::model::ids::{BoardName, CardKey};
 use kanbridge_core::model::publishing::{BaseMerge, Branches};
@@ -99,7 +101,7 @@ impl CodeCalls<'_> {
             CodeCall::Reply { comment, token, resend, reply } => {
                 answer(reply, self.reply(&comment, &token, resend)).await
             }
-            CodeCall::MergeBase(branches, reply) => answer(reply, self.merge_base(&branches)).await,
+            CodeCall::MergeBase(request, reply) => answer(reply, self.merge_base(&request)).await,
             CodeCall::RemoveWorkspace(workspace, reply) => answer(reply, self.remove_workspace(&workspace)).await,
         }
     }
@@ -142,11 +144,11 @@ impl CodeCalls<'_> {
         forge.reply(reply.number, reply.thread.as_ref(), &text, token).await
     }
 
-    async fn merge_base(&self, branches: &Branches) -> Result<BaseMerge> {
+    async fn merge_base(&self, BaseMergeRequest { branches, only_looks }: &BaseMergeRequest) -> Result<BaseMerge> {
         let id = WorkspaceId { suffix: None, repository: branches.repository.clone() };
         let workspace = self.connections.workspace(self.card, &id);
         match workspace.repository().await.map_err(|failure| Error::permanent(failure.message))? {
-            Some(repository) => repository.merge_base(branches).await,
+            Some(repository) => repository.merge_base(branches, *only_looks).await,
             None => Err(Error::permanent("the pull request's repository is no longer in the config")),
         }
     }

@@ -48,7 +48,10 @@ impl GiteaForge {
         let Some(answer) = self.client.if_present(self.client.get(&["pulls", &number.to_string()])).await? else {
             return Ok(None);
         };
-        let pull: Pull = answer.json()?;
+        let mut pull: Pull = answer.json()?;
+        if pull.state() == PullRequestState::Merged {
+            pull.head.sha = self.merged_head(number).await?.unwrap_or(pull.head.sha);
+        }
         let mergeable = self.mergeable(&pull);
         let checks = ci::checks(&self.client, &pull).await?;
         let remarks = self.remarks.read(&self.client, &pull, answer.date().unwrap_or(Timestamp::MIN)).await?;
@@ -65,12 +68,24 @@ impl GiteaForge {
         }))
     }
 
+    /// A merged pull request goes on showing its branch's newest commit, which may never have been merged.
+    async fn merged_head(&self, number: u64) -> Result<Option<Commit>> {
+        let request = self.client.get(&["git", "refs", "pull", &number.to_string(), "head"]);
+        let Some(answer) = self.client.if_present(request).await? else { return Ok(None) };
+        let references: serde_json::Value = answer.json()?;
+        Ok(references.pointer("/0/object/sha").and_then(|sha| sha.as_str()).map(Commit::from))
+    }
+
     fn mergeable(&self, pull: &Pull) -> Mergeable {
         let is_open = pull.state() == PullRequestState::Open;
         let contains_base = pull.merge_base == pull.base.sha;
         if pull.mergeable || pull.draft || contains_base || !is_open {
             self.unmergeable.remove(&pull.number);
-            return if pull.mergeable && is_open { Mergeable::Yes } else { Mergeable::Unknown };
+            return match (is_open, pull.mergeable) {
+                (true, true) => Mergeable::Yes,
+                (true, false) if !contains_base => Mergeable::NotReported,
+                _ => Mergeable::Unknown,
+            };
         }
         let commits = [pull.head.sha.clone(), pull.base.sha.clone()];
         match self.unmergeable.get(&pull.number).filter(|(seen, _)| *seen == commits) {

@@ -20,9 +20,16 @@ pub enum CodeWrite {
     Open(Opening),
     Reply(PullRequestReply),
     /// Merges the base into the branch on the remote, unless they conflict.
-    MergeBase(Branches),
+    MergeBase(BaseMergeRequest),
     /// Removes the workspace, unless it holds work that has not been pushed.
     RemoveWorkspace(WorkspaceId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BaseMergeRequest {
+    pub branches: Branches,
+    /// The forge has reported no conflict, so a clean merge is not pushed.
+    pub only_looks: bool,
 }
 
 /// Finds the branch's pull request, or opens one.

@@ -22,7 +22,7 @@ use jiff::Timestamp;
 pub use alerts::{Alert, AlertDelivery};
 pub use calls::{Calls, MOST_FAILURES};
 pub use cancelled::{Abandonments, CancelledAttempt};
-pub use code_writes::{CodeWrite, Opening, PullRequestReply};
+pub use code_writes::{BaseMergeRequest, CodeWrite, Opening, PullRequestReply};
 pub use location::Movement;
 pub use outbox::{Batch, RequestState};
 pub use pull_request::{PullRequestRecord, Round};

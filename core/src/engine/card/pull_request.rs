@@ -8,7 +8,7 @@ use crate::engine::status::{PullRequestStatus, ReviewStatus};
 use crate::model::ids::ColumnId;
 use crate::model::publishing::Branches;
 use crate::model::pull_request::{
-    Check, Commit, Found, Mergeable, PullRequest, PullRequestState, Remark, RemarkId, RemarkPlace, ThreadId,
+    Check, CheckState, Commit, Found, Mergeable, PullRequest, PullRequestState, Remark, RemarkId, RemarkPlace, ThreadId,
 };
 use crate::model::routing::RouteKey;
 
@@ -52,6 +52,9 @@ pub struct Round {
     pub head: Commit,
     /// The feedback has sent the card back. Otherwise a person has.
     pub is_automatic: bool,
+    /// It was given up when the pull request was closed, and is taken up again if that is reopened.
+    #[serde(default)]
+    was_cut_off: bool,
 }
 
 impl PullRequestRecord {
@@ -84,10 +87,6 @@ impl PullRequestRecord {
 
     pub fn state(&self) -> PullRequestState {
         self.state
-    }
-
-    pub fn rounds(&self) -> u32 {
-        self.rounds
     }
 
     pub fn round(&self) -> Option<&Round> {
@@ -141,13 +140,18 @@ impl PullRequestRecord {
     }
 
     pub fn has_new_feedback(&self, read: &PullRequest) -> bool {
-        self.has_conflict || self.new_remarks(read).next().is_some() || !self.new_failures(read).is_empty()
+        let was_cut_off = self.round.as_ref().is_some_and(|round| round.was_cut_off);
+        was_cut_off
+            || self.has_conflict
+            || self.new_remarks(read).next().is_some()
+            || !self.new_failures(read).is_empty()
     }
 
-    /// Whether the forge reports a conflict that git has not been asked about.
+    /// Whether there may be a conflict that git has not been asked about.
     pub fn has_untried_merge(&self, read: &PullRequest) -> bool {
         let is_tried = |(head, base): &(Commit, Commit)| *head == read.head && *base == read.base_head;
-        read.mergeable == Mergeable::Conflicting && !self.merge_tried.as_ref().is_some_and(is_tried)
+        matches!(read.mergeable, Mergeable::Conflicting | Mergeable::NotReported)
+            && !self.merge_tried.as_ref().is_some_and(is_tried)
     }
 
     pub fn mark_merge_tried(&mut self, read: &PullRequest) {
@@ -177,12 +181,17 @@ impl PullRequestRecord {
             has_conflict: false,
             head: read.head.clone(),
             is_automatic: false,
+            was_cut_off: false,
         });
-        round.head = read.head.clone();
-        round.has_conflict |= has_conflict;
-        if !failures.is_empty() {
+        // What a person has mended since the round began is no longer the agent's work.
+        let is_new_head = std::mem::replace(&mut round.head, read.head.clone()) != read.head;
+        round.has_conflict = has_conflict || (round.has_conflict && !is_new_head && read.mergeable != Mergeable::Yes);
+        if is_new_head || !failures.is_empty() {
             round.failed_checks = failures;
         }
+        let has_passed = |name: &str| read.checks.iter().any(|it| it.name == name && it.state == CheckState::Passed);
+        round.failed_checks.retain(|check| !has_passed(&check.name));
+        round.was_cut_off = false;
         for remark in remarks {
             self.handled.insert(remark.id.clone());
             round.remarks.insert(remark.id.clone());
@@ -192,13 +201,22 @@ impl PullRequestRecord {
         }
     }
 
-    /// Like [`Self::gather`], for feedback that sends the card back.
-    pub fn begin_round(&mut self, read: &PullRequest) {
+    /// Like [`Self::gather`], for feedback that sends the card back. Returns false if there have been `most` rounds.
+    pub fn begin_round(&mut self, read: &PullRequest, most: u32) -> bool {
         self.gather(read);
-        self.rounds = self.rounds.saturating_add(1);
         if let Some(round) = &mut self.round {
             round.is_automatic = true;
         }
+        let is_allowed = self.rounds < most;
+        self.rounds += u32::from(is_allowed);
+        is_allowed
+    }
+
+    /// Returns false unless feedback has sent the card back.
+    pub fn cut_off_round(&mut self) -> bool {
+        let Some(round) = self.round.as_mut().filter(|round| round.is_automatic) else { return false };
+        round.was_cut_off = true;
+        true
     }
 
     /// The round that was held is the first of a new count.

@@ -48,7 +48,7 @@ pub fn call_for(card: &TrackedCard, write: &PendingWrite) -> Option<Call> {
             resend: write.resend,
             reply: reply_to(|()| CodeReturned::Done),
         },
-        CodeWrite::MergeBase(branches) => CodeCall::MergeBase(branches, reply_to(CodeReturned::BaseMerged)),
+        CodeWrite::MergeBase(request) => CodeCall::MergeBase(request, reply_to(CodeReturned::BaseMerged)),
         CodeWrite::RemoveWorkspace(workspace) => {
             CodeCall::RemoveWorkspace(workspace, reply_to(|()| CodeReturned::Done))
         }

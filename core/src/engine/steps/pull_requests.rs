@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::{Context, alerts, arrival, stopping, writing};
-use crate::engine::card::{CodeWrite, PullRequestRecord, Purpose, TrackedCard, TransitionState, WriteKind};
+use crate::engine::card::{
+    BaseMergeRequest, CodeWrite, PullRequestRecord, Purpose, TrackedCard, TransitionState, WriteKind,
+};
 use crate::engine::timers::BoardTimer;
 use crate::model::card::Place;
-use crate::model::pull_request::{PullRequest, PullRequestState};
+use crate::model::pull_request::{Mergeable, PullRequest, PullRequestState};
 use crate::model::reasons::{AlertKind, Cancellation, Hold, Note, Notice};
 use crate::model::routing::{Route, Target};
 use crate::model::time::after;
@@ -85,11 +87,13 @@ fn next(card: &TrackedCard, cx: &Context<'_>) -> Next {
     if record.has_new_feedback(read) { Next::SendBack } else { Next::Nothing }
 }
 
-/// Whether the card rests where its last result left it, or in a review column. Anywhere else is a person's choice.
+/// Whether the card rests where we left it, or in a review column. Anywhere else is a person's choice.
 fn awaits_review(card: &TrackedCard, cx: &Context<'_>) -> bool {
     let Some(place) = card.record.location.place().filter(|_| is_resting(card, cx)) else { return false };
+    let ended = TransitionState::Cancelled(Cancellation::PullRequestEnded);
+    let was_cut_off = card.record.current().is_some_and(|transition| *transition.state() == ended);
     !card.record.summary.closed
-        && (card.record.is_where_result_led() || cx.board.routing.review_columns.contains(&place.column))
+        && (was_cut_off || card.record.is_where_result_led() || cx.board.routing.review_columns.contains(&place.column))
 }
 
 /// Whether no work awaits the card where it is.
@@ -111,7 +115,8 @@ fn route_back<'a>(record: &PullRequestRecord, cx: &'a Context<'_>) -> Option<&'a
 fn merge_base(card: &mut TrackedCard) {
     let (Some(record), Some(read)) = (&mut card.record.pull_request, card.pull_request_reads.last()) else { return };
     record.mark_merge_tried(read);
-    let write = CodeWrite::MergeBase(record.branches.clone());
+    let only_looks = read.mergeable != Mergeable::Conflicting;
+    let write = CodeWrite::MergeBase(BaseMergeRequest { branches: record.branches.clone(), only_looks });
     card.record.queue_write(&card.key, write.into(), Purpose::PullRequest);
 }
 
@@ -121,8 +126,7 @@ fn send_back(card: &mut TrackedCard, cx: &mut Context<'_>) {
         return;
     };
     let most = rules.max_rounds;
-    record.begin_round(read);
-    let is_over = record.rounds() > most;
+    let is_over = !record.begin_round(read, most);
     let Some(round) = record.round().cloned() else { return };
     let note = Note::SentBack {
         agent: &route.agent,
@@ -142,8 +146,8 @@ fn send_back(card: &mut TrackedCard, cx: &mut Context<'_>) {
 
 /// A round is of no use to a pull request that has been merged or closed, and neither is a hold before one.
 fn give_up_round_if_ended(card: &mut TrackedCard, cx: &mut Context<'_>) {
-    let Some(record) = card.record.pull_request.as_ref().filter(|record| record.has_unhandled_end()) else { return };
-    let is_automatic = record.round().is_some_and(|round| round.is_automatic);
+    let ended = card.record.pull_request.as_mut().filter(|record| record.has_unhandled_end());
+    let Some(is_automatic) = ended.map(|record| record.cut_off_round()) else { return };
     let is_held = matches!(card.record.outbox.hold(), Some(Hold::OutOfRounds(_) | Hold::NotPublished(_)));
     let is_on_its_way = card.record.outbox.writes().iter().any(|write| write.purpose == Purpose::PullRequest);
     if is_automatic {

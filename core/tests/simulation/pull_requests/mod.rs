@@ -49,7 +49,7 @@ fn play(seed: u64) -> BTreeSet<&'static str> {
         }
     }
     world.doom = None;
-    world.serve_for(Duration::from_secs(30 * 60), true);
+    world.serve_for(Duration::from_secs(12 * 60), true);
     cards.iter().for_each(|card| checker::check_rest(&mut world, card));
     world.checker.reached
 }
@@ -233,4 +233,36 @@ fn a_merge_stops_the_round_that_is_under_way() {
     world.serve_for(SETTLE, true);
     let card = &world.board.cards[&card];
     assert_eq!((card.stage, card.results().count(), world.forge.pull_requests.len()), (Stage::Done, 1, 1));
+}
+
+#[test]
+fn a_round_that_a_closing_has_cut_off_goes_on_once_the_pull_request_is_reopened() {
+    let (mut world, card) = in_review();
+    world.forge.remark(0, Writer::Reviewer, None, world.time);
+    world.serve_for(SETTLE * 4, false);
+    world.forge.end(0, PullRequestState::Closed);
+    world.serve_for(SETTLE * 2, false);
+    world.serve_for(SETTLE * 2, true);
+    assert_eq!(world.board.cards[&card].results().count(), 1);
+    world.forge.pull_requests[0].state = PullRequestState::Open;
+    world.serve_for(SETTLE * 4, true);
+    assert_eq!((world.board.cards[&card].stage, world.board.cards[&card].results().count()), (Stage::Review, 2));
+    checker::check_rest(&mut world, &card);
+}
+
+#[test]
+fn a_failure_that_a_person_has_mended_no_longer_holds_the_card() {
+    let (mut world, card) = in_review();
+    world.forge.report(0, 0, CheckState::Failed);
+    world.forge.report(0, 1, CheckState::Passed);
+    for _ in 0..2 {
+        world.serve_for(SETTLE * 4, false);
+        world.end_attempt(0, Some(false));
+        world.serve_for(SETTLE, false);
+        world.forge.branches.values_mut().for_each(|branch| branch.head = 1000);
+        if world.board.cards[&card].stage == CODE {
+            world.engine.command(Command::Retry(BLOCKER.into()), world.time).unwrap();
+        }
+    }
+    assert_eq!((world.board.cards[&card].stage, world.board.cards[&card].results().count()), (Stage::Review, 3));
 }

@@ -256,7 +256,9 @@ impl World {
                 }
                 reply.with(unless(error, ()))
             }
-            CodeCall::MergeBase(branches, reply) => reply.with(unless(error, self.forge.merge_base(&branches.branch))),
+            CodeCall::MergeBase(request, reply) => {
+                reply.with(unless(error, self.forge.merge_base(&request.branches.branch)))
+            }
             CodeCall::RemoveWorkspace(workspace, reply) => {
                 self.forge.branches.entry(branch_of(&card.id, &workspace)).or_default().has_workspace = false;
                 reply.with(unless(error, ()))

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{CARD, only_pull_request, request_changes};
 use crate::support::{Project, wait};
+use crate::work::gate;
 
 macro_rules! on_each_forge {
     ($($test:ident,)*) => {
@@ -34,6 +35,8 @@ on_each_forge! {
     a_real_conflict_goes_to_the_agent_and_nothing_is_forced,
     a_conflict_that_git_can_merge_calls_no_agent,
     a_merge_finishes_the_card_and_starts_its_dependant_from_the_merged_code,
+    work_that_ends_after_the_merge_gets_a_pull_request_of_its_own,
+    a_drafts_conflict_without_markers_is_not_taken_for_resolved,
     a_closed_pull_request_leaves_a_note_and_a_notification,
     the_last_round_holds_the_card_until_a_person_releases_it,
     a_protected_branch_shows_in_check_and_holds_the_card,
@@ -158,7 +161,7 @@ fn a_real_conflict_goes_to_the_agent_and_nothing_is_forced(forge: &dyn TestForge
     let prompts = project.prompts();
     assert_eq!(prompts.len(), 3);
     assert!(prompts[1].contains("have conflicts:\n<files>\na.txt\n"), "{}", prompts[1]);
-    assert!(prompts[2].contains("still have conflict markers"), "{}", prompts[2]);
+    assert!(prompts[2].contains("conflicts are still as they were"), "{}", prompts[2]);
     assert_eq!(forge.file(&branch, "a.txt").unwrap(), "theirs\nline 0\n");
     let parents = project.git("app", &format!("log -1 --format=%P {}", forge.head(&branch).unwrap()));
     assert_eq!(parents, format!("{first} {}", forge.head("main").unwrap()));
@@ -203,6 +206,36 @@ fn a_merge_finishes_the_card_and_starts_its_dependant_from_the_merged_code(forge
     let third = forge.pull_requests().remove(2);
     assert_ne!(third.branch, pull_request.branch);
     assert_eq!(forge.file(&third.branch, "a.txt").unwrap(), "line 0\nline 2\n");
+}
+
+fn work_that_ends_after_the_merge_gets_a_pull_request_of_its_own(forge: &dyn TestForge) {
+    let project = Project::on_forge(forge);
+    project.publish(CARD);
+    project.next_run(&format!("echo late >b.txt; {}", gate("merged")));
+    project.drag(CARD, Some("Code"));
+    let mut daemon = project.spawn(&["run", "--until-idle"]);
+    wait("the agent is at work", || project.path("last").exists());
+    forge.merge(only_pull_request(forge).number, Merge::Squash);
+    project.write("merged", "");
+    assert!(daemon.exit().success());
+    project.assert_in(CARD, "Review");
+    let second = forge.pull_requests().remove(1);
+    assert!(second.open && project.lines_of(CARD).contains(&second.url));
+    assert_eq!(forge.file(&second.branch, "b.txt").unwrap(), "late\n");
+}
+
+fn a_drafts_conflict_without_markers_is_not_taken_for_resolved(forge: &dyn TestForge) {
+    let project = Project::on_forge(forge);
+    project.next_run("rm README.md");
+    project.publish(CARD);
+    let pull_request = only_pull_request(forge);
+    forge.make_draft(pull_request.number);
+    forge.commit("main", "README.md", "Changed\n");
+    project.next_run(r#"echo "rm README.md" >"$PROJECT/next""#);
+    let _daemon = project.start();
+    project.wait_for_results(CARD, 2);
+    assert!(project.prompts()[2].contains("still as they were:\n<files>\nREADME.md"), "{:?}", project.prompts());
+    assert_eq!(forge.file(&pull_request.branch, "README.md"), None);
 }
 
 fn a_closed_pull_request_leaves_a_note_and_a_notification(forge: &dyn TestForge) {

@@ -115,6 +115,49 @@ fn a_branch_that_a_reviewer_has_rewritten_is_taken_as_it_is() {
 }
 
 #[test]
+fn what_a_reviewer_takes_out_of_the_history_during_a_run_stays_out() {
+    let project = project();
+    project.next_run("echo 1 >a.txt; echo sesame >secret.env");
+    project.publish(CARD);
+    let branch = project.branch_of(CARD);
+    project.next_run(&format!(
+        "echo 2 >>a.txt; (git clone -q -b {branch} \"$PROJECT/origin.git\" \"$PROJECT/clone\"; cd \"$PROJECT/clone\"; \
+         git rm -q secret.env; git commit -q --amend -m Cleaned; git push -qf)"
+    ));
+    project.drag(CARD, Some("Code"));
+    project.run_until_idle();
+    project.assert_in(CARD, "Review");
+    assert_eq!(project.git("origin.git", &format!("log --format=%s {branch}")), "Mend it\nCleaned\nStart");
+    assert_eq!(project.git("origin.git", &format!("diff --name-only main {branch}")), "a.txt");
+    assert_eq!(project.git("origin.git", &format!("show {branch}:a.txt")), "1\n2");
+}
+
+#[test]
+fn neither_what_verify_leaves_nor_a_new_roster_is_published() {
+    let project = project();
+    project.write("hooks/verify.sh", "mkdir -p cache; date >cache/x.pyc");
+    project.next_run("echo 1 >a.txt; echo mine >AGENTS.md");
+    project.publish(CARD);
+    assert_eq!(project.git("origin.git", &format!("diff --name-only main {}", project.branch_of(CARD))), "a.txt");
+    assert!(project.lines_of(CARD).contains("is not published, since that file"), "{}", project.lines_of(CARD));
+}
+
+#[test]
+fn an_open_pull_request_keeps_its_repository_when_the_label_goes() {
+    let forge = kanbridge_fakes::github::Repository::start();
+    let project = Project::on_forge(&forge);
+    project.become_repository();
+    project
+        .configure("workspaces.repository = '.'\nboards.code.repositories = [{ label = 'api', repository = 'app' }]");
+    project.add_card("Code", &format!("{CARD} #api"));
+    project.run_until_idle();
+    project.write("kanban.md", &project.read("kanban.md").replace(" #api", ""));
+    super::request_changes(&forge, kanbridge_fakes::kit::forge::Person::Writer, "Again.");
+    project.run_until_idle();
+    assert_eq!(forge.file(&only_pull_request(&forge).branch, "a.txt").unwrap(), "line 0\nline 1\n");
+}
+
+#[test]
 fn no_commit_message_mentions_anyone_or_closes_an_issue() {
     let project = project();
     let title = "Closes #7";
