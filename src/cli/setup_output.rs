@@ -21,6 +21,7 @@ pub fn cards(boards: &Boards) -> String {
             lines.push(format!("  {}: {}", column.heading, counted(column.cards.len(), "card")));
             lines.extend(column.cards.iter().map(card_line));
         }
+        lines.extend(board.warning.iter().map(|warning| format!("warning: {warning}")));
     }
     text(lines)
 }

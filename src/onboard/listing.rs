@@ -28,6 +28,9 @@ pub struct BoardEntry {
     /// Why the board could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Such as a line that looks like a card and is not read as one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -68,11 +71,11 @@ pub async fn cards(source: &Source, file: Option<&Path>) -> Result<Boards, Probl
         None => Config::load(source.config_file.as_deref())?,
     };
     let entry = async |board: &BoardConfig| {
-        let (columns, error) = match list(&config, board).await {
-            Ok(listing) => (columns(listing), None),
-            Err(error) => (Vec::new(), Some(error.to_string())),
-        };
-        BoardEntry { name: board.name.clone(), columns, error }
+        let name = board.name.clone();
+        match list(&config, board).await {
+            Ok((listing, warning)) => BoardEntry { name, columns: columns(listing), error: None, warning },
+            Err(error) => BoardEntry { name, columns: Vec::new(), error: Some(error.to_string()), warning: None },
+        }
     };
     Ok(Boards { boards: join_all(config.boards.iter().map(entry)).await })
 }
@@ -104,15 +107,17 @@ async fn routed_agents(config: &Config, roster: &Roster) -> BTreeSet<String> {
     for board in &config.boards {
         agents.extend(board.rules.routes.iter().filter_map(|route| roster.id_of(&route.agent.value)));
         if board.file.is_some() {
-            let columns = list(config, board).await.unwrap_or_default().columns;
+            let columns = list(config, board).await.unwrap_or_default().0.columns;
             agents.extend(columns.iter().filter_map(|column| heading_agent(column, roster)));
         }
     }
     agents.into_iter().flat_map(|id| roster.agents_of(id)).map(|agent| agent.id.clone()).collect()
 }
 
-async fn list(config: &Config, board: &BoardConfig) -> anyhow::Result<Listing> {
-    Ok(open_board(config, board)?.list().await?)
+/// The listing, and the board's warning.
+async fn list(config: &Config, board: &BoardConfig) -> anyhow::Result<(Listing, Option<String>)> {
+    let board = open_board(config, board)?;
+    Ok((board.list().await?, board.warning()))
 }
 
 fn columns(listing: Listing) -> Vec<ColumnEntry> {

@@ -97,13 +97,17 @@ pub fn scan(text: &str) -> Result<Vec<Block<'_>>, ParseError> {
 
 /// Whether the start of `below` would be read as part of a list item at the end of `above`.
 pub fn would_nest(above: &str, below: &str) -> bool {
-    let nests = |line: &str| {
-        let joined = [above, "\n", line].concat();
+    let nests = |gap: &str, line: &str| {
+        let joined = [above, gap, line].concat();
         let spans_both = |last: &Block<'_>| matches!(last.kind, Kind::Item { .. }) && last.at.start < above.len();
         scan(&joined).is_ok_and(|blocks| blocks.last().is_some_and(|it| spans_both(it) && it.at.end == joined.len()))
     };
-    below.starts_with(char::is_whitespace)
-        && syntax::lines(below).find(|line| !is_blank(line)).is_some_and(|line| indent(line) > 1 && nests(line))
+    let Some(line) = syntax::lines(below).find(|line| !is_blank(line)) else { return false };
+    if below.starts_with(char::is_whitespace) {
+        indent(line) > 1 && nests("\n", line)
+    } else {
+        continues_paragraph(line) && nests("", line)
+    }
 }
 
 fn at_top(blocks: &[Block<'_>]) -> bool {

@@ -120,7 +120,7 @@ impl MarkdownBoard {
 
 fn is_routed(document: &Document, position: Position, request: PollRequest<'_>) -> bool {
     let entry = document.entry(position);
-    !entry.is_ticked() && (request.routed)(document.column(position), &entry.assignees())
+    !entry.is_closed() && (request.routed)(document.column(position), &entry.assignees())
 }
 
 fn hints(document: &Document, mut changed: HashSet<CardId>, request: PollRequest<'_>) -> Vec<Hint> {

@@ -62,7 +62,8 @@ fn title(text: &str) -> String {
 
 /// Whether the line means nothing to the board as a nested item.
 fn is_plain(line: &str) -> bool {
-    let is_key = line.split_once([':', '：']).is_some_and(|(name, _)| words::key(name).is_some());
+    let is_key =
+        line.split_once([':', '：']).is_some_and(|(name, _)| words::key(name).is_some() || words::is_before(name));
     line.starts_with(char::is_alphabetic) && escape(line) == line && !is_key
 }
 

@@ -16,6 +16,7 @@ const END_OF_LIST: &str = "<!-- -->";
 pub struct Document {
     pub lanes: Vec<Lane>,
     pub obsidian: bool,
+    pub warning: Option<Arc<Warning>>,
     /// What follows the last column, such as Obsidian's archive and settings.
     tail: Arc<str>,
     /// The ending given to a last line that has none in the file.
@@ -23,6 +24,14 @@ pub struct Document {
     /// Where each card is. If an id is used twice, this is the first card that has it.
     positions: HashMap<CardId, Position>,
     archived: Arc<HashSet<CardId>>,
+}
+
+/// Something in the file that looks like a card and is not read as one.
+#[derive(Debug)]
+pub struct Warning {
+    /// The line's text, since edits change its number.
+    pub line: String,
+    pub message: String,
 }
 
 /// A column's part of the file.
@@ -54,7 +63,8 @@ pub struct Position {
 impl Document {
     pub fn new(lanes: Vec<Lane>, tail: Arc<str>, added_ending: &'static str, obsidian: bool) -> Self {
         let archived = Arc::new(tail.lines().filter_map(|line| Some(syntax::id_marker(line)?.1.into())).collect());
-        let mut document = Self { lanes, obsidian, tail, added_ending, positions: HashMap::new(), archived };
+        let mut document =
+            Self { lanes, obsidian, warning: None, tail, added_ending, positions: HashMap::new(), archived };
         let mut positions = HashMap::new();
         for (position, id) in document.cards().filter_map(|(position, entry)| Some((position, entry.id.clone()?))) {
             positions.entry(id).or_insert(position);

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::{Kind, continues_paragraph};
+use super::placeholder;
 use super::syntax::{self, Fences};
-use super::words;
 use crate::{CardId, fold_name};
 
 /// The lines of one card. An edit returns a new entry.
@@ -14,7 +14,7 @@ pub struct Entry {
     text: Arc<str>,
     kind: Kind,
     pub id: Option<CardId>,
-    /// `- [ ] ...`, which only keeps a column from looking empty.
+    /// `- [ ] ...` or `- (none)`, which only shows that a column is empty.
     pub placeholder: bool,
 }
 
@@ -22,8 +22,15 @@ impl Entry {
     pub fn new(text: Arc<str>, kind: Kind) -> Self {
         let mut entry = Self { text, kind, id: None, placeholder: false };
         entry.id = entry.id_marker().map(|(_, id)| id.into());
-        entry.placeholder = entry.id.is_none() && words::is_placeholder(&entry.text[entry.title_span()]);
+        entry.placeholder = entry.id.is_none() && entry.reads_as_placeholder();
         entry
+    }
+
+    fn reads_as_placeholder(&self) -> bool {
+        let title = &self.text[self.title_span()];
+        // A title such as `Empty` over a brief is a card.
+        let has_body = || syntax::lines(self.below()).any(|line| self.is_heading() || !continues_paragraph(line));
+        placeholder::is_blank_title(title) || placeholder::says_empty(title, self.checkbox().is_some()) && !has_body()
     }
 
     pub fn text(&self) -> &str {
@@ -74,7 +81,13 @@ impl Entry {
         signed_words(&self.title(), AT).map(|(_, name)| name.to_owned()).collect()
     }
 
-    pub fn is_ticked(&self) -> bool {
+    /// Ticked or struck out.
+    pub fn is_closed(&self) -> bool {
+        let may_be_struck = self.first_line().contains('~') || self.first_line().contains("</");
+        self.is_ticked() || may_be_struck && placeholder::is_struck_out(&self.title(), self.below())
+    }
+
+    fn is_ticked(&self) -> bool {
         self.checkbox().is_some_and(|at| matches!(&self.text[at], "x" | "X" | "ｘ" | "Ｘ" | "✓" | "✔" | "√" | "-"))
     }
 

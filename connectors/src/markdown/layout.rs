@@ -1,62 +1,135 @@
-//! Works out which headings are columns and which are cards, and whether the file is a board at all.
+//! Works out which headings are columns.
 
 use std::collections::HashSet;
 
-use pulldown_cmark::{Event, Parser};
+use super::section::{Section, Tree, blocks_of, children, trees};
+use super::words::{self, Stage};
+use crate::{Column, bare_name, fold_name, split_parenthesis};
 
-use super::blocks::{Block, Kind, ParseError};
-use super::{syntax, words};
-use crate::{Column, fold_name, split_parenthesis};
-
-/// A heading and the blocks up to the next one.
-pub struct Section<'a> {
-    pub level: usize,
-    pub heading: &'a Block<'a>,
-    pub blocks: &'a [Block<'a>],
+/// A column's heading and all that is nested in it.
+pub struct ColumnTree<'a> {
+    pub tree: Tree<'a>,
+    /// The same for the columns under one outer heading.
+    pub phase: usize,
 }
 
-impl Section<'_> {
-    /// The heading as it is shown, without emphasis or links.
-    pub fn text(&self) -> String {
-        let line = syntax::lines(self.heading.text).next().unwrap_or_default();
-        let source = format!("# {}", &line[syntax::heading(line).map_or(0, |(_, text)| text)..]);
-        let shown = Parser::new(&source).filter_map(|event| match event {
-            Event::Text(text) | Event::Code(text) => Some(text.into_string()),
-            _ => None,
-        });
-        shown.collect::<String>().trim().to_owned()
-    }
-
-    fn is_usual_column(&self) -> bool {
-        words::is_usual_column(bare_name(&self.text()))
-    }
-
-    fn looks_like_column(&self) -> bool {
-        self.is_usual_column() || split_parenthesis(&self.text()).is_some()
-    }
-
-    fn has(&self, test: impl Fn(&Block<'_>) -> bool) -> bool {
-        self.blocks.iter().any(test)
-    }
-
-    fn has_items(&self) -> bool {
-        self.has(|block| matches!(block.kind, Kind::Item { .. }))
-    }
+/// In board order.
+pub fn columns<'a>(sections: &'a [Section<'a>]) -> Vec<ColumnTree<'a>> {
+    let mut finder = Finder { level: column_level(sections), found: Vec::new(), last_phase: 0 };
+    finder.descend(&trees(sections), 0);
+    finder.found
 }
 
-pub fn sections<'a>(blocks: &'a [Block<'a>]) -> Vec<Section<'a>> {
-    let runs = blocks.chunk_by(|_, next| !matches!(next.kind, Kind::Heading(_)));
-    runs.filter_map(|run| match run.split_first()? {
-        (heading @ Block { kind: Kind::Heading(level), .. }, blocks) => {
-            Some(Section { level: *level, heading, blocks })
+/// In Obsidian, every heading is a column.
+pub fn every_heading<'a>(sections: &'a [Section<'a>]) -> Vec<ColumnTree<'a>> {
+    sections.chunks(1).map(|tree| ColumnTree { tree, phase: 0 }).collect()
+}
+
+struct Finder<'a> {
+    level: usize,
+    found: Vec<ColumnTree<'a>>,
+    last_phase: usize,
+}
+
+impl<'a> Finder<'a> {
+    /// Goes down through titles to the level of the columns.
+    fn descend(&mut self, siblings: &[Tree<'a>], phase: usize) {
+        let mut neighbours = None;
+        for tree in siblings {
+            let root = &tree[0];
+            if root.level == self.level {
+                let neighbours = *neighbours.get_or_insert_with(|| Neighbours::of(siblings));
+                self.take(tree, phase, neighbours);
+            } else if root.level < self.level && tree.len() == 1 && root.has_items() && is_stage(root) {
+                self.found.push(ColumnTree { tree, phase });
+            } else if root.level < self.level && (self.found.is_empty() || !is_appendix(tree)) {
+                let phase = self.new_phase();
+                self.descend(&children(tree), phase);
+            }
         }
-        _ => None,
-    })
-    .collect()
+    }
+
+    /// Takes a heading at the level of the columns, or the columns that it holds if it is a phase.
+    fn take(&mut self, tree: Tree<'a>, phase: usize, neighbours: Neighbours) {
+        if !neighbours.is_phase(tree) {
+            // Beside phases, a heading over mere text is a title or a remark.
+            let is_text = !tree[0].is_evident_column()
+                && !blocks_of(tree).any(|block| block.is_item() || block.has_id())
+                && (tree.len() > 1 || tree[0].first_block().is_some());
+            if !(neighbours.has_phase && is_text) {
+                self.found.push(ColumnTree { tree, phase });
+            }
+            return;
+        }
+        let phase = self.new_phase();
+        // A card with an id stays a card, wherever it is put.
+        if tree[0].has(|block| block.has_id()) {
+            self.found.push(ColumnTree { tree: &tree[..1], phase });
+        }
+        let children = children(tree);
+        let neighbours = Neighbours::of(&children);
+        for child in children {
+            self.take(child, phase, neighbours);
+        }
+    }
+
+    fn new_phase(&mut self) -> usize {
+        self.last_phase += 1;
+        self.last_phase
+    }
+}
+
+/// What the headings beside one tell about it.
+#[derive(Clone, Copy)]
+struct Neighbours {
+    has_column: bool,
+    has_phase: bool,
+}
+
+impl Neighbours {
+    fn of(siblings: &[Tree<'_>]) -> Self {
+        let has_column = siblings.iter().any(|tree| tree[0].is_evident_column());
+        let alone = Self { has_column, has_phase: false };
+        Self { has_column, has_phase: siblings.iter().any(|tree| alone.is_phase(tree)) }
+    }
+
+    /// Whether it is a heading such as `Sprint 3`, which holds columns instead of cards.
+    fn is_phase(self, tree: Tree<'_>) -> bool {
+        if tree.len() == 1 || tree[0].is_evident_column() || self.has_column && tree[0].is_aside() {
+            return false;
+        }
+        let children = children(tree);
+        if children.iter().any(|child| child[0].heading.has_id()) {
+            return false;
+        }
+        let columns = children.iter().filter(|child| child[0].is_evident_column()).count();
+        // `Now` and `Later` are as likely to group the cards of one column.
+        let has_main_stage = children.iter().any(|child| child[0].stage() == Some(Stage::Main));
+        let holds_columns = has_main_stage && (columns > 1 || self.has_phase);
+        // Beside a column, `Done` two levels down is rather a part of a card.
+        holds_columns || !self.has_column && children.iter().any(|child| self.is_phase(child))
+    }
+}
+
+fn is_stage(section: &Section<'_>) -> bool {
+    section.stage().is_some() && !section.is_aside()
+}
+
+/// Notes or a log below the board, whose sub-headings are no columns although they have the columns' level.
+fn is_appendix(tree: Tree<'_>) -> bool {
+    tree[0].is_aside() && !tree[1..].iter().any(Section::may_name_agent) && !blocks_of(tree).any(|block| block.has_id())
+}
+
+fn is_usual_column(section: &Section<'_>) -> bool {
+    words::is_usual_column(bare_name(&section.name))
+}
+
+pub fn looks_like_column(section: &Section<'_>) -> bool {
+    is_usual_column(section) || split_parenthesis(&section.name).is_some()
 }
 
 /// The outermost level of heading that is more than a title.
-pub fn column_level(sections: &[Section<'_>]) -> usize {
+fn column_level(sections: &[Section<'_>]) -> usize {
     let at = |level: usize| sections.iter().filter(move |section| section.level == level);
     let levels: Vec<usize> = (1..=6).filter(|level| at(*level).next().is_some()).collect();
     let is_title = |level: usize, below: usize| {
@@ -64,68 +137,14 @@ pub fn column_level(sections: &[Section<'_>]) -> usize {
         if level == 1 && alone {
             return true;
         }
-        let wraps_columns = at(below).filter(|section| section.is_usual_column()).take(2).count() == 2;
+        let wraps_columns = at(below).filter(|section| is_usual_column(section)).take(2).count() == 2;
         let only_wraps = at(below).count() > 1
-            && !at(level).any(Section::looks_like_column)
-            && (at(below).any(Section::looks_like_column) && level == 1 || !at(level).any(Section::has_items));
-        !at(level).any(Section::is_usual_column) && (wraps_columns || only_wraps && (alone || level == 1))
+            && !at(level).any(looks_like_column)
+            && (at(below).any(looks_like_column) && level == 1 || !at(level).any(Section::has_items));
+        !at(level).any(is_usual_column) && (wraps_columns || only_wraps && (alone || level == 1))
     };
     let outermost = levels.windows(2).find(|pair| !is_title(pair[0], pair[1])).map(|pair| pair[0]);
     outermost.or(levels.last().copied()).unwrap_or(2)
-}
-
-/// Whether the headings inside columns are cards. Otherwise they only group the list items below them.
-pub fn has_heading_cards(sections: &[Section<'_>], level: usize) -> bool {
-    let at = |level: usize| sections.iter().filter(move |section| section.level == level);
-    let has_id = |block: &Block<'_>| syntax::id_marker(block.text).is_some();
-    if at(level + 1).any(|section| has_id(section.heading)) {
-        return true;
-    }
-    let is_task = |block: &Block<'_>| block.kind == Kind::Item { checkbox: true } && syntax::indent(block.text) == 0;
-    let is_group = |section: &&Section<'_>| section.blocks.iter().find(|b| b.kind != Kind::Blank).is_some_and(is_task);
-    let has_list_cards = sections.iter().any(|section| section.has(has_id))
-        || at(level).any(|section| section.has(is_task) || section.has_items() && section.looks_like_column());
-    !has_list_cards && at(level + 1).filter(is_group).count() * 2 < at(level + 1).count()
-}
-
-/// Refuses a file whose cards are in a form that we do not read, and one that is an ordinary note.
-pub fn check_form(blocks: &[Block<'_>], columns: &[&Section<'_>], heading_cards: bool) -> Result<(), ParseError> {
-    const REMEDY: &str = "write a heading such as `## To do` for each column, with its cards below as `- [ ] Title`";
-    let refuse = |what: &str| Err(ParseError::new(None, format!("{what}; {REMEDY}")));
-    let has_cards = blocks.iter().any(|block| block.kind == Kind::Item { checkbox: true })
-        || columns.iter().any(|column| column.has_items() && column.looks_like_column());
-    let is_diagram = |block: &Block<'_>| {
-        block.kind == Kind::Fence && block.text.contains("mermaid") && block.text.lines().any(|l| l.trim() == "kanban")
-    };
-    if !has_cards && blocks.iter().any(is_diagram) {
-        return refuse("this board is a Mermaid diagram, a form that kanbridge does not read");
-    }
-    let in_column = |column: &&Section<'_>| column.looks_like_column() && table_headers(column.blocks).next().is_some();
-    let names_columns = |header: &str| {
-        header.split('|').any(words::is_status) || header.split('|').any(|cell| words::is_usual_column(bare_name(cell)))
-    };
-    if !has_cards && !heading_cards && (columns.iter().any(in_column) || table_headers(blocks).any(names_columns)) {
-        return refuse("this board is a table, a form that kanbridge does not read");
-    }
-    let is_text = |column: &&Section<'_>| {
-        !column.looks_like_column() && !column.has_items() && column.has(|block| block.kind == Kind::Prose)
-    };
-    if columns.iter().all(is_text) {
-        return refuse("this file has no columns, so it is left alone");
-    }
-    Ok(())
-}
-
-fn table_headers<'a>(blocks: &'a [Block<'a>]) -> impl Iterator<Item = &'a str> {
-    let is_divider = |line: &str| {
-        line.contains('|') && line.contains('-') && line.chars().all(|c| "|-:".contains(c) || c.is_whitespace())
-    };
-    blocks.windows(2).filter(move |pair| is_divider(pair[1].text)).map(|pair| pair[0].text)
-}
-
-/// Without any of its trailing parentheses.
-fn bare_name(heading: &str) -> &str {
-    std::iter::successors(Some(heading), |text| Some(split_parenthesis(text)?.0)).last().unwrap_or(heading)
 }
 
 /// Makes columns of headings. An id survives a change of count, limit, agent, emoji or case.

@@ -2,17 +2,20 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Read the file | `syntax` (lines), `blocks`, `layout` (which headings are columns), `parse`, `words` |
-//! | Read or change a card | `document`, `entry` (its title line), `nested` (the lines below), `link`, `comment`, `due`, `edit` |
+//! | Read the file | `syntax` (lines), `blocks`, `section`, `layout` (the columns), `cards`, `parse`, `words` |
+//! | Refuse what would be misread | `misreading`, `tables`, `run_on` |
+//! | Read or change a card | `document`, `entry` (its title line), `nested` (the lines below), `edit` |
+//! | Read a card's parts | `placeholder`, `blockers`, `link`, `comment`, `due` |
 //! | Find the files that a card links to | `targets`, `linked_files` |
 //! | Share the file with people | `worker`, `changes`, `source`, `file` (the exchange), `late`, `partial`, `identity`, `watch` |
 //! | Keep others out | `claim` (a second installation), `access` (other users), `hidden_folder` |
 //! | Commit, fetch and push | `git` |
 
 mod access;
-
+mod blockers;
 mod blocks;
 mod board;
+mod cards;
 mod changes;
 mod claim;
 mod comment;
@@ -31,13 +34,17 @@ mod late;
 mod layout;
 mod link;
 mod linked_files;
+mod misreading;
 mod nested;
 mod parse;
 mod partial;
-
+mod placeholder;
 mod results;
+mod run_on;
+mod section;
 mod source;
 pub mod syntax;
+mod tables;
 mod targets;
 mod watch;
 mod words;

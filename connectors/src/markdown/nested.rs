@@ -7,12 +7,12 @@ use sha2::{Digest, Sha256};
 use super::blocks::continues_paragraph;
 use super::comment::{self, PostedComment};
 use super::document::{Document, Position};
-use super::due;
 use super::entry::{Entry, signed_words, title_key, without_id};
 use super::link::Link;
 use super::syntax::{self, Fences, escape, unescape};
 use super::words::{self, Key};
-use crate::{Blocker, Card, CardId, Comment, Token, Wording};
+use super::{blockers, due};
+use crate::{Card, Comment, Token, Wording};
 
 const LONGEST_FIELD_NAME: usize = 80;
 const LONGEST_NOTE: usize = 2000;
@@ -103,11 +103,12 @@ pub fn links(entry: &Entry) -> Vec<Link> {
 pub fn card(document: &Document, position: Position) -> Card {
     let entry = document.entry(position);
     let mut card = Card::new(entry.id.clone().unwrap_or_else(|| "".into()), entry.title(), document.place(position));
-    card.closed = entry.is_ticked();
+    card.closed = entry.is_closed();
     card.position = position.slot as i64;
-    read_title(&mut card, document);
+    read_title(&mut card);
 
     let parts = parts(entry);
+    card.blockers = blockers::read(document, &card.title, &parts);
     let shown = parts.iter().filter(|part| !syntax::is_blank(part.text));
     let margin = shown.map(|part| syntax::indent(part.text)).min().unwrap_or(0);
     let mut texts = vec![String::new()];
@@ -136,7 +137,7 @@ pub fn card(document: &Document, position: Position) -> Card {
                 continue;
             }
             Meaning::Field { name, value, .. } => {
-                read_field(&mut card, document, &name, &value);
+                read_field(&mut card, &name, &value);
                 // One that stands deeper belongs to a subtask.
                 if words::key(&name) == Some(Key::Due) && !value.is_empty() && syntax::indent(part.text) == margin {
                     card.due = Some(value.clone());
@@ -197,7 +198,7 @@ pub fn wording(entry: &Entry) -> Wording {
     hex::encode(&digest.finalize()[..8]).into()
 }
 
-fn read_title(card: &mut Card, document: &Document) {
+fn read_title(card: &mut Card) {
     let title = card.title.clone();
     card.labels = signed_words(&title, ['#', '＃']).map(|(_, tag)| tag.to_owned()).collect();
     card.labels.retain(|tag| !tag.bytes().all(|b| b.is_ascii_digit()));
@@ -210,32 +211,19 @@ fn read_title(card: &mut Card, document: &Document) {
         let Some((name, value)) = word.split_once([':', '：']) else { continue };
         let value = Some(value.trim_start_matches(':')).filter(|value| !value.is_empty());
         let value = value.or(words.get(index + 1).copied()).unwrap_or_default();
-        // "Before and after: photos" is only a title.
-        if words::key(name) != Some(Key::After) || ids(value).all(|id| document.position(&id).is_some()) {
-            read_field(card, document, name, value);
-        }
+        read_field(card, name, value);
     }
 }
 
-fn read_field(card: &mut Card, document: &Document, name: &str, value: &str) {
+fn read_field(card: &mut Card, name: &str, value: &str) {
     match words::key(name) {
         Some(Key::Priority) => card.priority = words::priority(value).unwrap_or(card.priority),
         Some(Key::Tags) => card.labels.extend(list(value).map(str::to_owned)),
-        Some(Key::After) => card.blockers.extend(ids(value).map(|id| {
-            let done =
-                |position: Position| document.entry(position).is_ticked() || document.lanes[position.lane].complete;
-            let finished = document.position(&id).map_or_else(|| document.is_archived(&id), done);
-            Blocker { id, finished: finished.then_some(true) }
-        })),
-        Some(Key::Due) | None => {}
+        Some(Key::After | Key::Needs | Key::Before | Key::Due) | None => {}
     }
 }
 
 fn list(value: &str) -> impl Iterator<Item = &str> {
     let words = value.split([',', '，', '、']).map(|word| word.trim_matches([' ', '[', ']', '#', '^', '`']));
     words.filter(|word| !word.is_empty())
-}
-
-fn ids(value: &str) -> impl Iterator<Item = CardId> {
-    list(value).filter(|word| syntax::is_id(word)).map(CardId::from)
 }

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::blocks::{self, Block, Kind, ParseError};
-use super::document::{Document, Lane, Slot};
+use super::cards::{self, CardForm};
+use super::document::{Document, Lane, Slot, Warning};
 use super::entry::Entry;
-use super::layout::{self, ColumnNamer, Section};
+use super::layout::{self, ColumnNamer, ColumnTree};
+use super::misreading::{Misreading, Reading, Severity};
+use super::section::{self, Section};
 use super::{syntax, words};
+use crate::Column;
 
 pub fn parse(source: &str) -> Result<Document, ParseError> {
     let ending = syntax::line_ending(source);
@@ -20,33 +24,43 @@ pub fn parse(source: &str) -> Result<Document, ParseError> {
     if obsidian {
         blocks.truncate(archive_start(&blocks).unwrap_or(blocks.len()));
     }
-    let sections = layout::sections(&blocks);
-    let level = if obsidian { usize::MAX } else { layout::column_level(&sections) };
-    let is_column = |section: &Section<'_>| obsidian || section.level == level;
-    let heading_cards = !obsidian && layout::has_heading_cards(&sections, level);
-    if !obsidian || sections.is_empty() {
-        layout::check_form(&blocks, &sections.iter().filter(|s| is_column(s)).collect::<Vec<_>>(), heading_cards)?;
-    }
+    let sections = section::sections(&blocks);
+    let columns = if obsidian { layout::every_heading(&sections) } else { layout::columns(&sections) };
+    let form = CardForm::of(&columns);
+    let reading = Reading { blocks: &blocks, sections: &sections, columns: &columns, form, obsidian };
+    let warning = match reading.misreading() {
+        Some(Misreading { severity: Severity::Warning, at, message }) => {
+            let line = at.and_then(|at| text[at].lines().next()).unwrap_or_default();
+            Some(Warning { line: line.to_owned(), message })
+        }
+        Some(Misreading { at, message, .. }) => {
+            return Err(ParseError::new(at.map(|at| text[..at.start].matches('\n').count() + 1), message));
+        }
+        None => None,
+    };
 
     let mut cutter = Cutter { text, done: 0 };
     let mut namer = ColumnNamer::default();
     let mut lanes = Vec::new();
-    for family in sections.chunk_by(|_, next| next.level > level).filter(|family| is_column(&family[0])) {
-        let lead = cutter.until(lead_end(&family[0]));
+    for ColumnTree { tree, phase } in columns {
+        let spans = form.spans(tree);
+        let lead = cutter.until(lead_end(&tree[0], form, spans.first().map(|(at, _)| at.start)));
         let mut slots = BTreeMap::new();
-        for (at, kind) in card_spans(family, heading_cards) {
+        for (at, kind) in spans {
             let gap = cutter.until(at.start);
             slots.insert(slots.len(), Slot { gap, entry: Entry::new(cutter.until(at.end), kind) });
         }
         lanes.push(Lane {
-            column: namer.column(&family[0].text(), obsidian),
-            complete: family[0].blocks.iter().any(|b| b.kind == Kind::Prose && words::marks_complete(b.text)),
+            column: Column { phase, ..namer.column(&tree[0].name, obsidian) },
+            complete: tree[0].has(|block| block.kind == Kind::Prose && words::marks_complete(block.text)),
             lead,
             slots,
-            rest: cutter.until(family.last().map_or(0, section_end)),
+            rest: cutter.until(tree.last().map_or(0, section_end)),
         });
     }
-    Ok(Document::new(lanes, cutter.until(text.len()), added_ending, obsidian))
+    let mut document = Document::new(lanes, cutter.until(text.len()), added_ending, obsidian);
+    document.warning = warning.map(Arc::new);
+    Ok(document)
 }
 
 /// Hands out a text piece by piece, so that no byte can be lost.
@@ -77,30 +91,21 @@ fn section_end(section: &Section<'_>) -> usize {
 }
 
 /// The offset of the column's first card, or of where a first card would go.
-fn lead_end(section: &Section<'_>) -> usize {
-    if let Some(item) = section.blocks.iter().find(|block| matches!(block.kind, Kind::Item { .. })) {
-        return item.at.start;
+fn lead_end(section: &Section<'_>, form: CardForm, first_card: Option<usize>) -> usize {
+    if let Some(start) = first_card.filter(|start| *start < section_end(section)) {
+        return start;
     }
-    let shown = section.blocks.iter().rposition(|block| !matches!(block.kind, Kind::Blank | Kind::Rule));
-    let last = shown.map_or(section.heading, |index| &section.blocks[index]);
-    let below = section.blocks.get(shown.map_or(0, |index| index + 1)).filter(|block| block.kind == Kind::Blank);
+    // Below a card that is a heading, the notes would become a part of it.
+    let is_left_below = |block: &Block<'_>| matches!(form, CardForm::Items { .. }) && cards::opens_notes(block);
+    let above_notes = section.blocks.iter().take_while(|block| !is_left_below(block)).count();
+    let blocks = &section.blocks[..above_notes];
+    let shown = blocks.iter().rposition(|block| !matches!(block.kind, Kind::Blank | Kind::Rule));
+    let last = shown.map_or(section.heading, |index| &blocks[index]);
+    let below = blocks.get(shown.map_or(0, |index| index + 1)).filter(|block| block.kind == Kind::Blank);
     let mut blanks = syntax::lines(below.map_or("", |block| block.text));
     // A blank line is kept below the card if there is only one.
     match (blanks.next(), blanks.next()) {
         (Some(above), Some(_)) if !words::marks_complete(last.text) => last.at.end + above.len(),
         _ => last.at.end,
     }
-}
-
-fn card_spans(family: &[Section<'_>], heading_cards: bool) -> Vec<(std::ops::Range<usize>, Kind)> {
-    let card_level = family[0].level + 1;
-    let first_card = family.iter().position(|section| heading_cards && section.level == card_level);
-    let (lists, cards) = family.split_at(first_card.unwrap_or(family.len()));
-    let items = lists.iter().flat_map(|section| section.blocks).filter(|block| matches!(block.kind, Kind::Item { .. }));
-    let headings = cards.chunk_by(|_, next| next.level > card_level).map(|card| {
-        let blocks = card.iter().flat_map(|section| std::iter::once(section.heading).chain(section.blocks));
-        let last = blocks.rev().find(|block| !matches!(block.kind, Kind::Blank | Kind::Rule));
-        (card[0].heading.at.start..last.unwrap_or(card[0].heading).at.end, card[0].heading.kind)
-    });
-    items.map(|item| (item.at.clone(), item.kind)).chain(headings).collect()
 }

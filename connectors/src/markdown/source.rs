@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::document::Document;
+use super::document::{Document, Warning};
 use super::file::{self, Fingerprint, LARGEST_BOARD, Saved, problem};
 use super::late::LateSaves;
 use super::{parse, partial};
@@ -94,6 +94,13 @@ impl Source {
             problem(self.name(), format!("cannot be replaced: {error}; both it and its folder must be writable"))
         })?;
         Ok(saved.map(|saved| Version { saved: Arc::new(saved), document }))
+    }
+
+    pub fn warning(&self, version: &Version) -> Option<String> {
+        let Warning { line, message } = version.document.warning.as_deref()?;
+        let index = version.saved.text.lines().position(|other| other.trim_start_matches('\u{feff}') == line);
+        let number = index.map(|index| format!(":{}", index + 1)).unwrap_or_default();
+        Some(format!("{}{number}: {message}", self.name().display()))
     }
 
     pub fn name(&self) -> &Path {

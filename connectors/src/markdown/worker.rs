@@ -251,7 +251,7 @@ impl State {
             }
         }
         let view = View { document: version.document.clone(), results: self.results.clone() };
-        let warning = self.storage.warning();
+        let warning = self.storage.warning().or_else(|| self.source.warning(&version));
 
         let mut shared = lock(&self.shared);
         shared.current = version.saved.is_fingerprint_reliable.then_some((version.saved.fingerprint, view));
@@ -304,7 +304,7 @@ impl State {
         match task {
             Task::Read | Task::ReadLocally | Task::ReadBeforeFirstPoll | Task::Poll(_) => {}
             Task::AssignIds(places) => {
-                let without_id = document.cards().filter(|(_, entry)| entry.id.is_none() && !entry.is_ticked());
+                let without_id = document.cards().filter(|(_, entry)| entry.id.is_none() && !entry.is_closed());
                 let positions = without_id
                     .map(|(position, _)| position)
                     .filter(|position| places.contains(&document.place(*position)));

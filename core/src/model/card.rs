@@ -24,13 +24,16 @@ pub struct Column {
     /// The most cards that the column should hold, where the board sets a limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u32>,
+    /// Differs between columns that stand under different outer headings, such as the sprints of a kanban.md.
+    #[serde(skip)]
+    pub phase: usize,
 }
 
 impl Column {
     pub fn new(id: impl Into<ColumnId>, heading: &str) -> Self {
         let heading = heading.trim();
         let name = split_parenthesis(heading).map_or(heading, |(name, _)| name);
-        Self { id: id.into(), name: name.to_owned(), heading: heading.to_owned(), limit: None }
+        Self { id: id.into(), name: name.to_owned(), heading: heading.to_owned(), limit: None, phase: 0 }
     }
 
     /// What the heading's trailing parentheses hold, last first: `Draft (Writer) (3)` gives `3`, then `Writer`.
@@ -51,6 +54,11 @@ impl Column {
 pub fn split_parenthesis(text: &str) -> Option<(&str, &str)> {
     let (before, inside) = text.trim_end().strip_suffix([')', '）'])?.rsplit_once(['(', '（'])?;
     (!before.trim().is_empty()).then(|| (before.trim(), inside.trim()))
+}
+
+/// A heading without any of its trailing parentheses.
+pub fn bare_name(heading: &str) -> &str {
+    std::iter::successors(Some(heading), |text| Some(split_parenthesis(text)?.0)).last().unwrap_or(heading)
 }
 
 /// The form in which names are compared: no case, spacing, emoji or punctuation, and no full-width letters.

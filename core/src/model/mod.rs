@@ -11,6 +11,7 @@ pub mod publishing;
 pub mod pull_request;
 pub mod reasons;
 pub mod routing;
+pub mod sections;
 pub mod settings;
 pub mod spending;
 pub mod team;

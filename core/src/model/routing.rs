@@ -10,40 +10,9 @@ use super::agent::Roster;
 use super::card::{Column, Place, fold_name};
 use super::ids::ColumnId;
 use super::problem::{Located, Problem, suggest};
+use super::sections;
 use super::settings::{BoardRules, BranchConfig, RouteConfig};
 
-/// Sections that stand among a board's columns without being one. No card goes on to them by itself.
-const NOT_COLUMNS: &[&str] = &[
-    "notes",
-    "note",
-    "log",
-    "logs",
-    "changelog",
-    "activitylog",
-    "legend",
-    "key",
-    "links",
-    "references",
-    "resources",
-    "about",
-    "help",
-    "howtouse",
-    "conventions",
-    "archive",
-    "备注",
-    "備註",
-    "笔记",
-    "筆記",
-    "日志",
-    "日誌",
-    "说明",
-    "說明",
-    "图例",
-    "归档",
-    "メモ",
-    "notizen",
-    "notas",
-];
 pub const FAILED_COLUMNS: &[&str] = &["Failed", "失败", "失敗"];
 const DONE_COLUMNS: &[&str] =
     &["Done", "Complete", "Completed", "Finished", "Closed", "Published", "完成", "已完成", "已发布"];
@@ -196,8 +165,8 @@ impl Routing {
             None => FAILED_COLUMNS.iter().find_map(|name| routing.called(name)).map(|column| column.id.clone()),
         };
         for config in &board.routes {
-            match routing.configured(config, roster) {
-                Ok(route) => routing.routes.push(route),
+            match routing.configured_in_each_phase(config, roster) {
+                Ok(routes) => routing.routes.extend(routes),
                 Err(problem) => routing.problems.push(problem),
             }
         }
@@ -205,11 +174,11 @@ impl Routing {
         routing.routes.extend(own);
         routing.routes.sort_by_key(|route| route.assignee.is_none());
         routing.done_columns = match &board.done_columns {
-            Some(names) => names.iter().filter_map(|name| routing.resolve_or_note(name)).collect(),
+            Some(names) => names.iter().flat_map(|name| routing.resolve_each_or_note(name)).collect(),
             None => routing.default_done_columns(),
         };
         let review_columns = match &board.review_columns {
-            Some(names) => names.iter().filter_map(|name| routing.resolve_or_note(name)).collect(),
+            Some(names) => names.iter().flat_map(|name| routing.resolve_each_or_note(name)).collect(),
             None => routing.default_review_columns(),
         };
         routing.merged_column = board.pull_requests.as_ref().and_then(|rules| match &rules.merged_column {
@@ -233,6 +202,17 @@ impl Routing {
                 None
             }
         }
+    }
+
+    /// The column of this name in each phase that has one.
+    fn resolve_each_or_note(&mut self, name: &Located<String>) -> Vec<ColumnId> {
+        self.resolve_or_note(name);
+        let phases = self.phases_with(&name.value).into_iter();
+        phases.filter_map(|phase| self.called_in(phase, &name.value)).map(|column| column.id.clone()).collect()
+    }
+
+    fn phases_with(&self, name: &str) -> BTreeSet<usize> {
+        self.columns.iter().filter(|column| column.is_called(name)).map(|column| column.phase).collect()
     }
 
     fn columns_where(&self, wanted: impl Fn(&Column) -> bool) -> BTreeSet<ColumnId> {
@@ -260,7 +240,7 @@ impl Routing {
         let mut limits: Vec<_> =
             self.columns.iter().filter_map(|column| Some((column.id.clone(), column.limit?))).collect();
         for (name, limit) in &board.wip_limits {
-            limits.extend(self.resolve_or_note(name).map(|column| (column, *limit)));
+            limits.extend(self.resolve_each_or_note(name).into_iter().map(|column| (column, *limit)));
         }
         let is_on_route = |route: &Route, id: &ColumnId| {
             route.key.column == *id || route.targets().any(|target| target.column == *id)
@@ -271,7 +251,21 @@ impl Routing {
 
     /// Whether a card that is done may go on to it by itself.
     pub fn takes_cards(&self, column: &Column) -> bool {
-        Some(&column.id) != self.failed_column.as_ref() && !NOT_COLUMNS.iter().any(|name| column.is_called(name))
+        self.could_be_stage(column) && !sections::is_log_or_notes(&column.heading)
+    }
+
+    /// A column such as `Release notes` is a stage if it has a route.
+    fn could_be_stage(&self, column: &Column) -> bool {
+        Some(&column.id) != self.failed_column.as_ref() && !sections::is_aside(&column.heading)
+    }
+
+    /// Where the cards of a column that routes itself go.
+    fn following(&self, index: usize, board: &BoardRules, roster: &Roster) -> Option<&Column> {
+        let (column, next) = (&self.columns[index], self.columns.get(index + 1)?);
+        let is_stage = self.takes_cards(next) || self.could_be_stage(next) && is_routed(board, roster, next, None);
+        // A phase with the same columns starts the flow afresh, with cards of its own.
+        let starts_afresh = next.phase != column.phase && self.called_in(column.phase, &next.name).is_some();
+        (is_stage && !starts_afresh).then_some(next)
     }
 
     /// The columns whose cards polls must tell of, with a route or without.
@@ -302,11 +296,12 @@ impl Routing {
         self.column_index(id).map_or(id.as_str(), |index| &self.columns[index].name)
     }
 
-    /// A whole heading wins over a name, which `Draft (Ann)` and `Draft (Bo)` share.
     fn called(&self, name: &str) -> Option<&Column> {
-        let folded = fold_name(name);
-        let by_heading = self.columns.iter().find(|column| fold_name(&column.heading) == folded);
-        by_heading.or_else(|| self.columns.iter().find(|column| column.is_called(name)))
+        best_called(self.columns.iter(), name)
+    }
+
+    fn called_in(&self, phase: usize, name: &str) -> Option<&Column> {
+        best_called(self.columns.iter().filter(|column| column.phase == phase), name)
     }
 
     fn resolve(&self, name: &Located<String>) -> Result<ColumnId, Problem> {
@@ -316,24 +311,31 @@ impl Routing {
         })
     }
 
-    fn configured(&self, config: &RouteConfig, roster: &Roster) -> Result<Route, Problem> {
+    /// Where phases repeat the columns, a route holds in each of them, and keeps cards in their phase.
+    fn configured_in_each_phase(&self, config: &RouteConfig, roster: &Roster) -> Result<Vec<Route>, Problem> {
+        self.resolve(&config.column)?;
+        self.phases_with(&config.column.value).into_iter().map(|phase| self.configured(config, roster, phase)).collect()
+    }
+
+    fn configured(&self, config: &RouteConfig, roster: &Roster, phase: usize) -> Result<Route, Problem> {
+        let resolve = |name: &Located<String>| match self.called_in(phase, &name.value) {
+            Some(column) => Ok(column.id.clone()),
+            None => self.resolve(name),
+        };
         let branch = |branch: &BranchConfig| {
-            let next = self.resolve(&branch.next)?;
+            let next = resolve(&branch.next)?;
             Ok(Branch { when: branch.when.clone(), next, next_assignee: branch.next_assignee.clone() })
         };
         Ok(Route {
-            key: RouteKey {
-                column: self.resolve(&config.column)?,
-                assignee: config.assignee.as_deref().map(fold_name),
-            },
+            key: RouteKey { column: resolve(&config.column)?, assignee: config.assignee.as_deref().map(fold_name) },
             assignee: config.assignee.clone(),
             agent: named_agent(roster, &config.agent)?.to_owned(),
-            next: config.next.as_ref().map(|next| self.resolve(next)).transpose()?,
+            next: config.next.as_ref().map(resolve).transpose()?,
             next_assignee: config.next_assignee.clone(),
             template: config.template.as_ref().map(|template| template.value.as_str().into()),
             fields: config.fields.value.clone(),
             branches: config.branches.iter().map(branch).collect::<Result<_, Problem>>()?,
-            children: config.children.iter().map(|name| self.resolve(name)).collect::<Result<_, _>>()?,
+            children: config.children.iter().map(resolve).collect::<Result<_, _>>()?,
         })
     }
 
@@ -342,13 +344,21 @@ impl Routing {
         self.columns.iter().enumerate().filter_map(move |(index, column)| {
             let agent = heading_agent(column, roster)?;
             let overridden = board.routes.iter().any(|route| {
-                route.assignee.is_none() && self.called(&route.column.value).is_some_and(|c| c.id == column.id)
+                route.assignee.is_none()
+                    && self.called_in(column.phase, &route.column.value).is_some_and(|c| c.id == column.id)
             });
-            let next = self.columns.get(index + 1).filter(|next| self.takes_cards(next)).map(|next| next.id.clone());
+            let next = self.following(index, board, roster).map(|next| next.id.clone());
             let key = RouteKey { column: column.id.clone(), assignee: None };
             if overridden { None } else { Some(Route::plain(key, agent.to_owned(), next)) }
         })
     }
+}
+
+/// A whole heading wins over a name, which `Draft (Ann)` and `Draft (Bo)` share.
+fn best_called<'a>(mut columns: impl Iterator<Item = &'a Column> + Clone, name: &str) -> Option<&'a Column> {
+    let folded = fold_name(name);
+    let by_heading = columns.clone().find(|column| fold_name(&column.heading) == folded);
+    by_heading.or_else(|| columns.find(|column| column.is_called(name)))
 }
 
 /// Whether a card in `column` is at a route. Unlike [`Routing`], this needs no list of columns, so a poll can ask.

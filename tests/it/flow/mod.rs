@@ -3,6 +3,7 @@
 mod board;
 mod notifications;
 mod outcomes;
+mod sections;
 mod teams;
 mod triage;
 

@@ -94,6 +94,7 @@ macro_rules! hosted_conformance {
             results::an_edited_result_is_read_back_as_edited,
             results::a_result_whose_file_is_gone_is_missing_until_it_is_restored,
             results::json_shows_as_code_and_is_read_back_bare,
+            results::the_live_check_passes_with_every_output,
             results::an_upload_names_who_attached_it,
             conversation::times_place_a_comment_among_results_that_are_no_comments,
             conversation::only_another_programs_comment_is_a_bots,

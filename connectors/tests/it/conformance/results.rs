@@ -168,3 +168,11 @@ pub async fn chinese_emphasis_and_a_break_in_a_cell_survive_the_vendors_parser(f
     assert_eq!(events.iter().filter(|event| matches!(event, Event::InlineHtml(_))).count(), 1, "{comment:?}");
     assert_eq!(rig.filled(&id).await.results[0].text, text);
 }
+
+pub async fn the_live_check_passes_with_every_output(fake: impl Hosted) {
+    let mut rig = Rig::open(fake, "");
+    for keys in each_output(&rig.fake) {
+        configure(&mut rig, keys).await;
+        super::live::assert_every_step_passes(&rig).await;
+    }
+}

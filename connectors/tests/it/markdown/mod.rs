@@ -4,6 +4,8 @@ mod editing;
 mod properties;
 mod reading;
 mod saves;
+mod shapes;
+mod work;
 
 use kanbridge_connectors::*;
 use kanbridge_fakes::markdown::Fake;
@@ -34,4 +36,16 @@ async fn advance(rig: &Rig<Fake>, card: &str, column: &str) -> Vec<Write> {
     let writes = rig.stage(&rig.read(card).await, "A draft.", column).concat();
     rig.send(card, &writes).await;
     writes
+}
+
+/// `Column: card, card | Column:`
+async fn outline(text: &str) -> String {
+    let rig = open(text);
+    let Listing { columns, cards } = rig.board.list().await.unwrap_or_else(|error| panic!("{error} in {text:?}"));
+    assert_eq!(rig.fake.text(), text, "reading changed the file");
+    let column = |column: &Column| {
+        let titles = cards.iter().filter(|card| card.place.column == column.id).map(|card| card.title.as_str());
+        format!("{}: {}", column.name, titles.collect::<Vec<_>>().join(", ")).trim().to_owned()
+    };
+    columns.iter().map(column).collect::<Vec<_>>().join(" | ")
 }

@@ -1,17 +1,5 @@
 use super::*;
 
-/// `Column: card, card | Column:`
-async fn outline(text: &str) -> String {
-    let rig = open(text);
-    let Listing { columns, cards } = rig.board.list().await.unwrap_or_else(|error| panic!("{error} in {text:?}"));
-    assert_eq!(rig.fake.text(), text, "reading changed the file");
-    let column = |column: &Column| {
-        let titles = cards.iter().filter(|card| card.place.column == column.id).map(|card| card.title.as_str());
-        format!("{}: {}", column.name, titles.collect::<Vec<_>>().join(", ")).trim().to_owned()
-    };
-    columns.iter().map(column).collect::<Vec<_>>().join(" | ")
-}
-
 #[tokio::test]
 async fn every_dialect_gives_the_same_board() {
     for text in [

@@ -1,0 +1,109 @@
+//! What on a board is work, and what it waits for.
+
+use super::*;
+
+/// The titles that a sweep would have run, on a board with these items in a routed column.
+async fn work(items: &str) -> Vec<String> {
+    let lines: String = items.split('|').map(|item| format!("- {item}\n")).collect();
+    let hints = open(&format!("## Draft\n{lines}## Done\n")).sweep().await;
+    hints.into_iter().filter_map(|hint| Some(hint.listed?.title)).collect()
+}
+
+#[tokio::test]
+async fn an_item_that_says_that_the_column_is_empty_is_no_card() {
+    let items = "*(empty)*|_None yet_|None.|[ ] (none)|[ ] N/A|**Empty**|—|TBD|Nothing here yet|No tasks in progress|\
+        _(none — start stage 5 when ready)_|None. All is waiting for approval.|_Nothing actively in progress._ See below.|\
+        (no open questions)|_Add tasks here_|<!-- add cards -->|[none]|暂无|（无）|[ ] 暂无任务。|（当前无进行中的代码任务。）|\
+        _(nenhuma)_|(vacío)|なし|_(비어 있음)_|🎉 Nothing to do|[x] none";
+    assert_eq!(work(items).await, [""; 0]);
+    assert_eq!(outline("## Draft\n### (empty)\n## Done\n### Oars\n").await, "Draft: | Done: Oars");
+}
+
+#[tokio::test]
+async fn a_task_that_speaks_of_nothing_is_a_card() {
+    let items = "Empty the bins|Empty the list|No results page|None of the links work|*No Country for Old Men*|(optional) Paint|\
+        No tasks: show a hint|Nothing happens on save|[Empty](a.md) (states)|暂无数据页面|无障碍|空指针|Add a chart here|Review|🚀";
+    assert_eq!(work(items).await, Vec::from_iter(items.split('|')));
+    assert_eq!(work("[ ] Empty - show a hint|Empty\n  - Show a hint.|None <!-- id:a -->").await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_struck_out_card_is_closed() {
+    let struck = "~~Oars~~|[ ] ~~Oars~~ @Writer #boat|**~~Oars~~**|~~Oars~~ (dropped)|~~Oars~~ — we have some|~~Oars~~ DONE|\
+        BUG-3: ~~Oars~~|❌ ~~Oars~~ ~~and sail~~|<del>Oars</del>|~Oars~|~~船桨~~已取消|~~Oars of\n  ash~~";
+    assert_eq!(work(struck).await, [""; 0]);
+    let open_ones =
+        "~~Paint~~ Varnish the hull|Buy ~~two~~ three oars|~~May~~ → June: launch|Oars ~3d|Render `~~a~~`|~~Oars";
+    assert_eq!(work(open_ones).await, Vec::from_iter(open_ones.split('|')));
+
+    let rig = open("## Draft\n- ~~Oars~~ <!-- id:oars -->\n- Row\n  - after: oars\n");
+    let [oars, row] = <[Card; 2]>::try_from(cards(&rig).await).unwrap();
+    assert!(oars.closed && oars.id.as_str() == "oars" && row.blockers[0].finished == Some(true));
+}
+
+/// What a card waits for, on a board that has the cards `rates` and `logo`.
+async fn blockers(card: &str) -> String {
+    let rig = open(&format!("## Draft\n- [ ] Prices{card}\n## Ideas\n- A <!-- id:rates -->\n- B <!-- id:logo -->\n"));
+    Vec::from_iter(cards(&rig).await[0].blockers.iter().map(|blocker| blocker.id.as_str())).join(" ")
+}
+
+#[tokio::test]
+async fn a_line_that_names_no_card_blocks_nothing() {
+    let values = "none|None.|*none*|(none)|N/A|-|—|nothing|no|TBD|无|none - but see rates|None (unlike rates)|none, really|\
+        ~~rates~~|a word from legal, soon";
+    for value in values.split('|') {
+        assert_eq!(blockers(&format!("\n  - Depends on: {value}")).await, "", "{value}");
+    }
+    for card in [
+        "\n  - Before: slow\n  - After: fast",
+        "\n  - **Before:** 3s\n  - Goal: speed\n  - **After:** rates",
+        "\n  Before: red\n  After: green",
+        "\n  - Before the fix: 40\n  - After: 4",
+        " (before: 3s, after: logo)",
+        "\n  - Dependencies: serde, tokio",
+    ] {
+        assert_eq!(blockers(card).await, "", "{card}");
+    }
+}
+
+#[tokio::test]
+async fn an_id_blocks_whatever_follows_it() {
+    for (value, expected) in [
+        ("rates - we need the new figures", "rates"),
+        ("rates — the figures, obviously", "rates"),
+        ("rates (new figures, soon), logo (in blue)", "rates logo"),
+        ("rates: figures; logo: blue", "rates logo"),
+        ("rates because they change", "rates"),
+        ("`rates` and **logo**.", "rates logo"),
+        ("rates logo", "rates logo"),
+        ("[rates](#rates) ⚠️", "rates"),
+        ("the card `rates`", "rates"),
+        ("rates（需要新数据）、logo需要先完成", "rates logo"),
+        ("ratse - a typo", "ratse"),
+        ("OPS-7 must ship first", "OPS-7"),
+        ("\n    - rates - figures\n    - a word from legal\n  - logo", "rates"),
+    ] {
+        assert_eq!(blockers(&format!("\n  - **Blocked by:** {value}")).await, expected, "{value}");
+    }
+    for card in [
+        " (blocked by: rates)",
+        "\n  - Dependencies: serde, rates",
+        "\n  - Before: slow\n  - After: fast\n  - after: rates",
+        "\n  - Before: slow\n  - Depends on: rates",
+        "\n  - before: logo\n  - after: rates",
+    ] {
+        assert_eq!(blockers(card).await, "rates", "{card}");
+    }
+}
+
+#[tokio::test]
+async fn a_new_cards_blocker_is_no_answer_to_its_body() {
+    let rig = start("## Draft\n- A <!-- id:rates -->\n").await;
+    let new = NewCard {
+        body: "Before the fix: slow".into(),
+        blockers: vec!["rates".into()],
+        ..rig.new_card("Draft", "None")
+    };
+    let id = rig.board.create(&new).await.unwrap();
+    assert_eq!(rig.read(id.as_str()).await.blockers.len(), 1);
+}

@@ -1,0 +1,48 @@
+//! Where cards go on a kanban.md that has more than columns: logs, notes and phases.
+
+use crate::support::Project;
+
+/// The board after a run, with only its headings and titles.
+fn after_a_run(project: &Project, board: &str) -> String {
+    project.write("kanban.md", board);
+    project.run_until_idle();
+    let text = project.read("kanban.md");
+    let lines = text.lines().filter(|line| !line.starts_with(' '));
+    lines.map(|line| line.split(" <!--").next().unwrap().to_owned() + "\n").collect()
+}
+
+#[test]
+fn a_finished_card_goes_into_no_log() {
+    let board = "## Draft (Writer)\n- [ ] Tides\n## Progress Log\n- Monday: began.\n\
+                 ## Review (Editor)\n- [ ] Moon\n## 📝 Meeting notes (May)\n";
+    let project = Project::scripted_blog("echo fine");
+    assert_eq!(after_a_run(&project, board), board);
+    assert_eq!(project.results_of("Tides"), ["fine"]);
+}
+
+#[test]
+fn a_column_with_an_agent_is_a_stage_although_it_is_about_notes() {
+    let project = Project::scripted_blog("echo fine");
+    after_a_run(&project, "## Draft (Writer)\n- [ ] Tides\n## Release notes (Editor)\n## Done\n");
+    assert_eq!((project.column_of("Tides").unwrap().as_str(), project.results_of("Tides").len()), ("Done", 2));
+}
+
+#[test]
+fn a_route_holds_in_every_phase_and_cards_stay_in_theirs() {
+    let project = Project::scripted_blog("echo fine");
+    project.configure("boards.blog.routes = [{ column = 'To do', agent = 'Writer', next = 'Review' }]");
+    let phase = |name, to_do, review| format!("## {name}\n### To do\n{to_do}### Review (Editor)\n{review}");
+    let (sow, net) = ("- [ ] Sow\n", "- [ ] Net\n");
+    let after = after_a_run(&project, &(phase("Spring", sow, "") + &phase("Summer", net, "")));
+    assert_eq!(after, phase("Spring", "", sow) + &phase("Summer", "", net));
+    assert_eq!([project.results_of("Sow").len(), project.results_of("Net").len()], [2, 2]);
+}
+
+#[test]
+fn cards_and_check_name_a_task_that_is_in_no_column() {
+    let project = Project::scripted_blog("echo fine");
+    project.write("kanban.md", "# Blog\n- [ ] Stray\n## Draft (Writer)\n## Done\n");
+    for command in ["cards", "check"] {
+        assert!(project.ok(&[command]).contains("kanban.md:2: this task is in no column"));
+    }
+}
