@@ -164,7 +164,8 @@ impl Session<'_> {
     /// Runs however the steps ended. Without an id the card is looked for, since a failed `create` may have added it.
     async fn clean_up(&mut self, id: Option<CardId>, title: &str) {
         let start = Instant::now();
-        let mut waiting = Waiting::new(self.patience.read);
+        // A card that surely exists is worth waiting out a rate limit for.
+        let mut waiting = Waiting::new(if id.is_some() { self.patience.poll } else { self.patience.read });
         let outcome = loop {
             let outcome = self.archive(id.clone(), title).await;
             let is_final = match &outcome {

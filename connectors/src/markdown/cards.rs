@@ -25,11 +25,7 @@ impl CardForm {
         let items = Self::Items { have_checkboxes };
         let Some(outermost) = sub_headings().map(|section| section.level).min() else { return items };
         if let Some(level) = sub_headings().filter(|it| it.heading.has_id()).map(|it| it.level).min() {
-            // Deeper than the other sub-headings, an id is a part of a card's text, unless those are only asides.
-            let mut above = trees().filter(|tree| !tree[0].is_aside()).flat_map(|tree| &tree[1..]);
-            if !above.any(|section| section.level < level) {
-                return Self::Headings(level);
-            }
+            return Self::Headings(level);
         }
         let candidates: Vec<Tree<'_>> = trees().flat_map(children).filter(|it| it[0].level == outermost).collect();
         let groups = candidates.iter().filter(|tree| tree[0].first_block().is_some_and(is_task)).count();

@@ -40,7 +40,7 @@ impl<'a> Finder<'a> {
             if root.level == self.level {
                 let neighbours = *neighbours.get_or_insert_with(|| Neighbours::of(siblings));
                 self.take(tree, phase, neighbours);
-            } else if root.level < self.level && tree.len() == 1 && root.has_items() && is_stage(root) {
+            } else if root.level < self.level && tree.len() == 1 && is_stage(root) && !self.is_title(root) {
                 self.found.push(ColumnTree { tree, phase });
             } else if root.level < self.level && (self.found.is_empty() || !is_appendix(tree)) {
                 let phase = self.new_phase();
@@ -52,11 +52,11 @@ impl<'a> Finder<'a> {
     /// Takes a heading at the level of the columns, or the columns that it holds if it is a phase.
     fn take(&mut self, tree: Tree<'a>, phase: usize, neighbours: Neighbours) {
         if !neighbours.is_phase(tree) {
-            // Beside phases, a heading over mere text is a title or a remark.
-            let is_text = !tree[0].is_evident_column()
-                && !blocks_of(tree).any(|block| block.is_item() || block.has_id())
-                && (tree.len() > 1 || tree[0].first_block().is_some());
-            if !(neighbours.has_phase && is_text) {
+            let is_title = neighbours.has_phase
+                && self.is_title(&tree[0])
+                && !tree[0].is_evident_column()
+                && !blocks_of(tree).any(|block| block.has_id() || block.is_open_task());
+            if !is_title {
                 self.found.push(ColumnTree { tree, phase });
             }
             return;
@@ -71,6 +71,10 @@ impl<'a> Finder<'a> {
         for child in children {
             self.take(child, phase, neighbours);
         }
+    }
+
+    fn is_title(&self, section: &Section<'_>) -> bool {
+        section.level == 1 && self.found.is_empty()
     }
 
     fn new_phase(&mut self) -> usize {

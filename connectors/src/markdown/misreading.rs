@@ -57,6 +57,7 @@ impl<'a> Reading<'a> {
                 Self::cards_as_deep_as_columns,
                 Self::grouped_heading_cards,
                 Self::heading_card_among_items,
+                Self::heading_card_of_another_level,
                 Self::card_without_bullet,
                 Self::task_outside_columns,
             ]
@@ -181,6 +182,15 @@ impl<'a> Reading<'a> {
             return found(Severity::RefusalUnlessInUse, card[0].heading, message);
         }
         found(Severity::Warning, headings().find(|tree| is_text_only(tree))?[0].heading, message)
+    }
+
+    fn heading_card_of_another_level(&self) -> Option<Misreading> {
+        let CardForm::Headings(level) = self.form else { return None };
+        let is_lost = |tree: &Tree<'_>| tree[0].level != level && (has_fields(tree) || is_text_only(tree));
+        let card = self.evident_columns().flat_map(children).find(is_lost)?;
+        let message =
+            format!("this looks like a card, but the others begin with {}; begin it so too", "#".repeat(level));
+        found(Severity::RefusalUnlessInUse, card[0].heading, message)
     }
 
     /// Such as `• Oars`, or `**BUG-3: Oars**` over a list of details.

@@ -37,10 +37,13 @@ pub fn is_blank_title(title: &str) -> bool {
 /// Whether a line such as `*(empty)*` or `None yet` only says that there is nothing. A checkbox makes it likelier to be a
 /// task, such as `No tasks: show a hint`.
 pub fn says_empty(line: &str, has_checkbox: bool) -> bool {
+    if line.contains("](") {
+        return false;
+    }
     let line = line.trim();
     let plain = line.trim_matches(|c: char| EMPHASIS.contains(&c) || ".。 ".contains(c));
     let bracketed = plain.strip_prefix(OPENING).and_then(|rest| rest.strip_suffix(CLOSING));
-    // `(a) and (b)` and `[a](b)` are not in brackets as a whole.
+    // `(a) and (b)` is not in brackets as a whole.
     let bracketed = bracketed.filter(|inside| !inside.contains(CLOSING));
     let is_italic = line.starts_with(['*', '_']) && line.ends_with(['*', '_']) && !line[1..].starts_with(['*', '_']);
     let is_aside = bracketed.is_some() || is_italic;

@@ -42,7 +42,10 @@ pub fn of_cards<'a>(
     let elsewhere = || {
         let blocks = sections.iter().filter(|section| !section.is_aside()).map(|section| section.blocks);
         let is_bare = !has_cards && below.is_empty();
-        std::iter::once(top).chain(blocks).flat_map(headers).find(|header| is_bare && is_whole_board(header))
+        // On a board with columns, `| Status | Description |` is rather a legend.
+        let has_nothing = evident.is_empty() && !sections.iter().any(|it| !it.is_aside() && it.has(Block::is_card));
+        let is_board = |header: &&Block<'_>| is_whole_board(header) || has_nothing && has_status(header);
+        std::iter::once(top).chain(blocks).flat_map(headers).find(|header| is_bare && is_board(header))
     };
     in_column.or(in_group).or_else(elsewhere)
 }
@@ -76,5 +79,9 @@ fn lists_tasks(header: &Block<'_>) -> bool {
 /// Such as `| Task | Status |` or `| To do | Done |`.
 fn is_whole_board(header: &Block<'_>) -> bool {
     let stages = cells(header).filter(|cell| words::stage(cell).is_some()).count();
-    stages > 1 || cells(header).any(words::is_status) && !lists_fields(header)
+    stages > 1 || has_status(header) && cells(header).any(words::is_task_header)
+}
+
+fn has_status(header: &Block<'_>) -> bool {
+    cells(header).any(words::is_status) && !lists_fields(header)
 }

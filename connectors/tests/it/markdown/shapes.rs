@@ -89,6 +89,8 @@ async fn other_tables_are_only_text() {
     ] {
         assert_reads(text, "To do: Oars | Done:").await;
     }
+    assert_reads("# Boat\n| Status | Description |\n|---|---|\n## Plan\n- Oars\n## Build\n", "Plan: Oars | Build:")
+        .await;
     assert_reads("## To do\n## Legend\n| Status | Task |\n|---|---|\n", "To do: | Legend:").await;
 }
 
@@ -134,6 +136,7 @@ async fn other_forms_of_cards_and_columns_are_refused() {
         ("## To do\n- [ ] Sail\n### Oars\n- Priority: high\n- Owner: Dana\n", 3, "looks like a card"),
         ("## To do\n### Urgent\n#### BUG-1 Oars\nText.\n## Done\n", 3, "under another heading"),
         ("## Backlog\n### Oars\nAsh.\n## May\n### To do\n### Done\n", 5, "as deep as the cards"),
+        ("## To do\n### Oars\nAsh.\n## Done\n#### Sail\nCanvas.\n", 5, "the others begin with ###"),
         ("## To do\n• Oars\n## Done\n", 2, "no list item"),
         ("## To do\n**BUG-1: Oars**\n- Of ash\n## Done\n", 2, "no list item"),
         ("# Boat\n**To do**\n- [ ] Oars\n\n**Done**\n- [x] Sail\n", 2, "no heading"),
