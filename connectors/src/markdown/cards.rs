@@ -23,14 +23,17 @@ impl CardForm {
         let sub_headings = || trees().flat_map(|tree| &tree[1..]);
         let have_checkboxes = trees().flat_map(blocks_of).any(|block| block.kind == Kind::Item { checkbox: true });
         let items = Self::Items { have_checkboxes };
-        let Some(outermost) = sub_headings().map(|section| section.level).min() else { return items };
         if let Some(level) = sub_headings().filter(|it| it.heading.has_id()).map(|it| it.level).min() {
             return Self::Headings(level);
         }
-        let candidates: Vec<Tree<'_>> = trees().flat_map(children).filter(|it| it[0].level == outermost).collect();
-        let groups = candidates.iter().filter(|tree| tree[0].first_block().is_some_and(is_task)).count();
-        let mut in_columns = trees().filter(|tree| tree[0].is_evident_column()).flat_map(children);
-        let has_evident_card = in_columns.any(|tree| has_fields(tree) || is_text_only(tree));
+        let mut candidates: Vec<Tree<'_>> = trees().filter(|it| it[0].is_evident_column()).flat_map(children).collect();
+        let has_evident_card = candidates.iter().any(|tree| has_fields(tree) || is_text_only(tree));
+        // The parts of a section such as Metrics tell nothing about the cards, so they count only if there are no others.
+        if candidates.is_empty() {
+            candidates = trees().flat_map(children).collect();
+        }
+        let Some(level) = candidates.iter().map(|tree| tree[0].level).min() else { return items };
+        let groups = candidates.iter().filter(|tree| opens_with_tasks(&tree[0])).count();
         // Beside cards that are headings, a list of what is finished proves nothing.
         let is_proof = |block: &Block<'_>| block.is_card() && (!has_evident_card || !block.is_closed());
         let holds_list_cards = |column: &Section<'_>| {
@@ -39,7 +42,7 @@ impl CardForm {
         };
         let has_item_with_id = trees().flatten().any(|section| section.has(|block| block.has_id()));
         let has_list_cards = has_item_with_id || trees().any(|tree| holds_list_cards(&tree[0]));
-        if !has_list_cards && groups * 2 < candidates.len() { Self::Headings(outermost) } else { items }
+        if !has_list_cards && groups * 2 < candidates.len() { Self::Headings(level) } else { items }
     }
 
     /// Where each card of a column is.
@@ -75,6 +78,18 @@ impl CardForm {
 /// A line such as `**Notes:**`. Below it, only an item with a checkbox or an id is a card.
 pub fn opens_notes(block: &Block<'_>) -> bool {
     block.kind == Kind::Prose && sections::is_only_log_or_notes(block.text)
+}
+
+/// Whether a checklist comes first, perhaps below a label such as `**Deck**`. `**Tasks**` labels a part of a card.
+fn opens_with_tasks(section: &Section<'_>) -> bool {
+    let is_label = |block: &&Block<'_>| {
+        let text = block.text.trim();
+        let is_bold = block.kind == Kind::Prose && text.starts_with("**") && text.ends_with("**");
+        is_bold && !text.contains([':', '：']) && !words::is_card_field(text) && !words::is_task_header(text)
+    };
+    let mut shown = section.blocks.iter().filter(|block| block.kind != Kind::Blank).peekable();
+    shown.next_if(is_label);
+    shown.next().is_some_and(is_task)
 }
 
 fn is_task(block: &Block<'_>) -> bool {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::{Kind, continues_paragraph};
-use super::placeholder;
 use super::syntax::{self, Fences};
+use super::{placeholder, words};
 use crate::{CardId, fold_name};
 
 /// The lines of one card. An edit returns a new entry.
@@ -83,12 +83,18 @@ impl Entry {
 
     /// Ticked or struck out.
     pub fn is_closed(&self) -> bool {
-        let may_be_struck = self.first_line().contains('~') || self.first_line().contains("</");
-        self.is_ticked() || may_be_struck && placeholder::is_struck_out(&self.title(), self.below())
+        let title = &self.text[self.title_span()];
+        // Such as `[ x ]` or `[done]`, which are no checkboxes to Markdown.
+        let boxed = title.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let has_tick_in_title = boxed.is_some_and(|(mark, rest)| words::is_tick(mark) && !rest.starts_with(['(', '[']));
+        let may_be_struck = title.contains('~') || title.contains("</");
+        self.is_ticked()
+            || has_tick_in_title && self.checkbox().is_none()
+            || may_be_struck && placeholder::is_struck_out(&self.title(), self.below())
     }
 
     fn is_ticked(&self) -> bool {
-        self.checkbox().is_some_and(|at| matches!(&self.text[at], "x" | "X" | "ｘ" | "Ｘ" | "✓" | "✔" | "√" | "-"))
+        self.checkbox().is_some_and(|at| words::is_tick(&self.text[at]))
     }
 
     fn checkbox(&self) -> Option<Range<usize>> {

@@ -43,7 +43,8 @@ pub fn of_cards<'a>(
         let blocks = sections.iter().filter(|section| !section.is_aside()).map(|section| section.blocks);
         let is_bare = !has_cards && below.is_empty();
         // On a board with columns, `| Status | Description |` is rather a legend.
-        let has_nothing = evident.is_empty() && !sections.iter().any(|it| !it.is_aside() && it.has(Block::is_card));
+        let has_nothing =
+            evident.is_empty() && !sections.iter().any(|it| !it.is_aside() && it.has(|block| block.is_card()));
         let is_board = |header: &&Block<'_>| is_whole_board(header) || has_nothing && has_status(header);
         std::iter::once(top).chain(blocks).flat_map(headers).find(|header| is_bare && is_board(header))
     };

@@ -20,7 +20,7 @@ const OTHER_STAGES: &str = "icebox ready planned pending open active upnext next
 const OVER: &str = "done fixed completed finished resolved shipped merged closed dropped cancelled canceled obsolete \
     superseded replaced moved duplicate deferred skipped removed abandoned rejected wontfix won not no 完成";
 const CARD_FIELDS: &str = "id owner assignee assigned assignedto description estimate effort size points type created \
-    updated completed goal objective acceptance acceptancecriteria workload 负责人 描述 目标 验收标准 prioridade prioridad \
+    updated completed goal objective acceptance acceptancecriteria subtasks steps checklist definitionofdone workload 负责人 描述 目标 验收标准 prioridade prioridad \
     responsável responsable descrição descripción objetivo";
 const TASK_HEADERS: &str = "id # task tasks title job item card issue ticket story userstory feature bug work what todo \
     owner assignee priority 任务 任務 标题 事项 编号 负责人 优先级 タスク tarefa tarea título tâche aufgabe задача";
@@ -28,6 +28,13 @@ const TASK_HEADERS: &str = "id # task tasks title job item card issue ticket sto
 /// Obsidian's `**Complete**`.
 pub fn marks_complete(line: &str) -> bool {
     line.trim_start().starts_with(['*', '_']) && COMPLETE.contains(&fold_name(line).as_str())
+}
+
+/// What stands between the brackets of a card that is done or given up.
+pub fn is_tick(mark: &str) -> bool {
+    let mark = mark.trim_matches([' ', '\u{fe0f}']);
+    matches!(mark, "x" | "X" | "ｘ" | "Ｘ" | "✓" | "✔" | "√" | "✅" | "☑" | "-" | "~~")
+        || ["done", "completed"].iter().any(|word| mark.eq_ignore_ascii_case(word))
 }
 
 pub fn is_archive(heading: &str) -> bool {

@@ -121,6 +121,11 @@ async fn cards_that_are_headings_are_told_from_their_fields() {
     for (text, expected) in [
         (format!("## To do\n{card}## Doing\n- (none)\n"), "To do: Oars | Doing:"),
         (format!("## To do\n{card}## Done\n- [x] Sail\n"), "To do: Oars | Done: Sail"),
+        ("## To do\n### Oars\n**Steps**\n- [ ] Saw\n## Done\n".into(), "To do: Oars | Done:"),
+        (
+            "## To do\n### Gear\n**Deck**\n- [ ] Oars\n## Metrics\n### Cost\n4\n### Time\n2\n".into(),
+            "To do: Oars | Metrics:",
+        ),
         ("## To do\n#### Oars\nOf ash.\n## Done\n".into(), "To do: Oars | Done:"),
     ] {
         assert_reads(&text, expected).await;

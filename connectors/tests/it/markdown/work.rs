@@ -41,6 +41,13 @@ async fn a_struck_out_card_is_closed() {
     assert!(oars.closed && oars.id.as_str() == "oars" && row.blockers[0].finished == Some(true));
 }
 
+#[tokio::test]
+async fn a_tick_closes_a_card_however_it_is_typed() {
+    assert_eq!(work("[✔️] Oars|[✅] Oars|[ x ] Oars|[Done] Oars|[x](a.md) marks it|[ ] [done] label").await.len(), 2);
+    let headings = cards(&open("## Draft\n### [x] Oars\nAsh.\n### [ ] Sail\nCanvas.\n")).await;
+    assert_eq!(Vec::from_iter(headings.iter().map(|card| card.closed)), [true, false]);
+}
+
 /// What a card waits for, on a board that has the cards `rates` and `logo`.
 async fn blockers(card: &str) -> String {
     let rig = open(&format!("## Draft\n- [ ] Prices{card}\n## Ideas\n- A <!-- id:rates -->\n- B <!-- id:logo -->\n"));
