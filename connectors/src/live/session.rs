@@ -151,8 +151,8 @@ impl Session<'_> {
             let as_file = probe.result_comes_back(samples::SHORT_RESULT, &[Output::File]);
             self.step("write a result as a file", as_file).await;
         }
-        self.step("upload a file", probe.lands_and_is_resent(&samples::file("chart.csv", b"Dover,4.2\n"))).await;
-        self.step("write a note", probe.lands_and_is_resent(&samples::note("This is a test."))).await;
+        self.step("upload a file", probe.lands_and_is_resent(&[samples::file("chart.csv", b"Dover,4.2\n")])).await;
+        self.step("write a note", probe.lands_and_is_resent(&[samples::note("This is a test.")])).await;
         if let Some(added) = added {
             self.step("tell our writes from a person's", probe.looks_untouched_since(added)).await;
         }

@@ -38,34 +38,41 @@ impl Probe<'_> {
         require(id == self.card, "the card was not found by its token, and was added twice")
     }
 
-    /// Sends a write, which is found by its token afterwards and not before.
-    pub async fn lands(&self, write: &Write) -> Result<(), Failure> {
+    /// Sends writes one by one. Each is found by its token afterwards, and none before. They may share a file.
+    pub async fn lands(&self, writes: &[Write]) -> Result<(), Failure> {
         self.stop.check()?;
-        let writes = slice::from_ref(write);
         let sent = Timestamp::now();
-        let find = async || self.board.find(&self.card, writes, sent).await.map_err(failed("find"));
-        let before = find().await?;
-        // Without history, a move that was never sent looks like one that a person undid.
-        let cannot_tell = before == Landed::CannotTell && matches!(write.change, Change::Move(_));
-        require(before == Landed::No || cannot_tell, "a write was found before it was sent")?;
-        self.board.write(&self.card, writes).await.map_err(failed("write"))?;
-        self.soon(async || require(find().await? == Landed::Yes, "a write that was sent is not found")).await
+        let find =
+            async |write| self.board.find(&self.card, slice::from_ref(write), sent).await.map_err(failed("find"));
+        for write in writes {
+            let before = find(write).await?;
+            // Without history, a move that was never sent looks like one that a person undid.
+            let cannot_tell = before == Landed::CannotTell && matches!(write.change, Change::Move(_));
+            require(before == Landed::No || cannot_tell, "a write was found before it was sent")?;
+        }
+        for write in writes {
+            self.board.write(&self.card, slice::from_ref(write)).await.map_err(failed("write"))?;
+            self.soon(async || require(find(write).await? == Landed::Yes, "a write that was sent is not found"))
+                .await?;
+        }
+        Ok(())
     }
 
-    /// Sends a write, and then again as after a lost answer.
-    pub async fn lands_and_is_resent(&self, write: &Write) -> Result<(), Failure> {
-        self.lands(write).await?;
-        self.board.write(&self.card, &again(slice::from_ref(write))).await.map_err(failed("write"))
+    /// Sends writes, and then again as after a lost answer.
+    pub async fn lands_and_is_resent(&self, writes: &[Write]) -> Result<(), Failure> {
+        self.lands(writes).await?;
+        for write in again(writes) {
+            self.board.write(&self.card, &[write]).await.map_err(failed("write"))?;
+        }
+        Ok(())
     }
 
     /// Writes the next result, which must come back once and not look edited. Returns its text as the board alone
     /// gives it.
     pub async fn result_comes_back(&self, text: &str, outputs: &[Output]) -> Result<String, Failure> {
         let number = self.filled().await?.last_result_number + 1;
-        for to in outputs.iter().cloned() {
-            let result = Change::Result { agent: AGENT.into(), number, text: text.into(), to };
-            self.lands_and_is_resent(&write(result)).await?;
-        }
+        let result = |to| write(Change::Result { agent: AGENT.into(), number, text: text.into(), to });
+        self.lands_and_is_resent(&Vec::from_iter(outputs.iter().cloned().map(result))).await?;
         let stored = BTreeMap::from([(number, StoredResult { agent: AGENT.into(), text: text.into() })]);
         self.soon(async || {
             let mut card = self.filled().await?;
@@ -95,12 +102,12 @@ impl Probe<'_> {
             Ok::<_, Failure>(self.filled().await?.comments.iter().filter(|comment| comment.text == text).count())
         };
         let before = copies().await?;
-        self.lands_and_is_resent(&samples::comment(text)).await?;
+        self.lands_and_is_resent(&[samples::comment(text)]).await?;
         self.soon(async || require(copies().await? == before + 1, "the comment is lost, changed or doubled")).await
     }
 
     pub async fn field_comes_back(&self, name: &str, value: &str) -> Result<(), Failure> {
-        self.lands(&write(Change::Field { name: name.into(), value: value.into() })).await?;
+        self.lands(&[write(Change::Field { name: name.into(), value: value.into() })]).await?;
         self.soon(async || {
             let card = self.filled().await?;
             require(card.fields.get(name).is_some_and(|shown| shown == value), "the field came back changed")
@@ -137,7 +144,7 @@ impl Probe<'_> {
     pub async fn moves_to(&self, column: &ColumnId) -> Result<(), Failure> {
         let Card { place, arrival, .. } = self.read().await?;
         let step = Move { from: place, since: arrival, to: column.clone(), unassign: None, assign: None };
-        self.lands(&write(Change::Move(step))).await?;
+        self.lands(&[write(Change::Move(step))]).await?;
         self.soon(async || require(self.read().await?.place.column == *column, "the card did not move")).await
     }
 

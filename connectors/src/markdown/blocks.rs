@@ -95,8 +95,9 @@ pub fn scan(text: &str) -> Result<Vec<Block<'_>>, ParseError> {
     Ok(blocks)
 }
 
-/// Whether the start of `below` would be read as part of a list item at the end of `above`.
-pub fn would_nest(above: &str, below: &str) -> bool {
+/// Whether the start of `below` would be read as part of a list item at the end of `above`. They are
+/// adjacent if no blank line comes between them.
+pub fn would_nest(above: &str, below: &str, are_adjacent: bool) -> bool {
     let nests = |gap: &str, line: &str| {
         let joined = [above, gap, line].concat();
         let spans_both = |last: &Block<'_>| matches!(last.kind, Kind::Item { .. }) && last.at.start < above.len();
@@ -106,7 +107,7 @@ pub fn would_nest(above: &str, below: &str) -> bool {
     if below.starts_with(char::is_whitespace) {
         indent(line) > 1 && nests("\n", line)
     } else {
-        continues_paragraph(line) && nests("", line)
+        are_adjacent && continues_paragraph(line) && nests("", line)
     }
 }
 

@@ -81,7 +81,7 @@ impl Document {
         let (mut text, mut card_above) = (String::new(), None::<(&str, usize)>);
         for (piece, is_card) in pieces.chain([(&*self.tail, false)]) {
             let above = card_above.take_if(|_| !is_blank(piece));
-            if let Some((card, end)) = above.filter(|(card, _)| blocks::would_nest(card, piece)) {
+            if let Some((card, end)) = above.filter(|(card, end)| blocks::would_nest(card, piece, *end == text.len())) {
                 text.insert_str(end, &format!("{END_OF_LIST}{}", syntax::line_ending(card)));
             }
             text += piece;

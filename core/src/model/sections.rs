@@ -11,9 +11,9 @@ const LOG_WORDS: &str = "note logbook journal diary history minutes notizen prot
 const LOG_ENDINGS: [&str; 3] = ["log", "logs", "notes"];
 /// The same in scripts without spaces.
 const LOG_PARTS: &str = "日志 日誌 笔记 筆記 备注 備註 备忘 记录 記錄 紀錄 纪要 メモ ログ 履歴 메모 노트 로그 기록";
-/// They only end like a log.
-const NO_LOGS: &str =
-    "backlog blog vlog catalog dialog analog prolog バックログ ブログ カタログ ログイン メモリ 백로그 블로그 로그인";
+/// These only look like a log.
+const OTHER_WORDS: &str = "blog vlog catalog dialog analog prolog";
+const OTHER_PARTS: &str = "backlog back-log バックログ ブログ カタログ ログイン メモリ 백로그 블로그 로그인";
 
 /// A section such as Legend, or one that is called just Notes or Log.
 pub fn is_aside(heading: &str) -> bool {
@@ -30,14 +30,15 @@ pub fn is_only_log_or_notes(text: &str) -> bool {
 
 /// True for `Progress Log`, `📝 Notes & questions` and `进度 (Log)`, but not for `Backlog` or `Done (see notes)`.
 pub fn is_log_or_notes(heading: &str) -> bool {
-    let mut name = bare_name(heading).to_lowercase().replace("back log", "").replace("back-log", "");
-    for other in NO_LOGS.split_whitespace() {
+    let mut name = bare_name(heading).to_lowercase().replace("back log", "");
+    for other in OTHER_PARTS.split_whitespace() {
         name = name.replace(other, " ");
     }
     let is_log_word = |word: String| {
         LOG_WORDS.split_whitespace().any(|listed| listed == word) || LOG_ENDINGS.iter().any(|end| word.ends_with(end))
     };
-    name.split(|c: char| !c.is_alphabetic()).map(fold_name).any(is_log_word)
+    let is_other_word = |word: &String| OTHER_WORDS.split_whitespace().any(|other| other == word.trim_end_matches('s'));
+    name.split(|c: char| !c.is_alphabetic()).map(fold_name).filter(|word| !is_other_word(word)).any(is_log_word)
         || LOG_PARTS.split_whitespace().any(|part| name.contains(part))
         || split_parenthesis(heading).is_some_and(|(_, gloss)| is_only_log_or_notes(gloss))
 }

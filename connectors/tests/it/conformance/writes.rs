@@ -66,7 +66,7 @@ pub async fn each_write_is_found_only_once_it_has_landed(fake: impl FakeBoard) {
         if rig.fake.features().history {
             assert_eq!(rig.find(&card, &writes, sent).await, Landed::No, "{sample:?}");
         }
-        assert_eq!(rig.probe(&card).lands(&writes[0]).await, Ok(()), "{sample:?}");
+        assert_eq!(rig.probe(&card).lands(&writes).await, Ok(()), "{sample:?}");
         sample.assert_landed_once(&rig, &card, "at the first try");
         rig.restart().await;
         assert_eq!(rig.find(&card, &writes, sent).await, Landed::Yes, "{sample:?}");

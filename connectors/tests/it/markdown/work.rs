@@ -44,7 +44,7 @@ async fn a_struck_out_card_is_closed() {
 #[tokio::test]
 async fn a_tick_closes_a_card_however_it_is_typed() {
     assert_eq!(work("[✔️] Oars|[✅] Oars|[ x ] Oars|[Done] Oars|[x](a.md) marks it|[ ] [done] label").await.len(), 2);
-    let headings = cards(&open("## Draft\n### [x] Oars\nAsh.\n### [ ] Sail\nCanvas.\n")).await;
+    let headings = cards(&open("## Draft\n### [x] Oars\nAsh.\n### [ ] Sail\nCanvas.\n## Done\n")).await;
     assert_eq!(Vec::from_iter(headings.iter().map(|card| card.closed)), [true, false]);
 }
 
