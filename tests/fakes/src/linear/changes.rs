@@ -204,7 +204,8 @@ impl State {
         let issue = self.open_issue(&input["issueId"])?;
         self.check_id("Comment", input)?;
         require((1..=LONGEST_COMMENT).contains(&utf16_len(text(&input["body"]))), "Argument Validation Error: body")?;
-        let mut comment = json!({ "userId": self.named("User", user), "botActor": null, "externalUser": null });
+        let mut comment =
+            json!({ "userId": self.named("User", user), "botActor": null, "externalUser": null, "quotedText": null });
         merge(&mut comment, input);
         comment["issueId"] = issue["id"].clone();
         let id = self.add("Comment", comment);
