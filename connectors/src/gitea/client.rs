@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,7 +11,7 @@ use url::Url;
 
 use super::{TOKEN_ENV, wire};
 use crate::forge::Repository;
-use crate::http::{Answer, Credential, Http, Method, Options, Rate, Request, StatusCode, Vendor, join};
+use crate::http::{Answer, Credential, Failure, Http, Method, Options, Rate, Request, StatusCode, Vendor, join};
 use crate::{Error, Result, SecretEnv, Secrets, load_secret};
 
 /// Gitea has no limit of its own. This one keeps a backlog from swamping a small server.
@@ -69,7 +70,13 @@ impl Client {
         let _ = root.set_username("");
         let _ = root.set_password(None);
         let login = Login { secrets, token_env: token_env.unwrap_or_else(|| SecretEnv(TOKEN_ENV.to_owned())) };
-        let http = Http::new(login, Options::new(DEFAULT_RATE).settings(Some(&root), rate_limit))?;
+        // Gitea 1.25 garbles a character that lies across the end of its JSON reader's buffer.
+        let options = Options {
+            self_hosted: true,
+            escapes_json: true,
+            ..Options::new(DEFAULT_RATE).settings(Some(&root), rate_limit)
+        };
+        let http = Http::new(login, options)?;
         Ok(Self { http, root, owner, name })
     }
 
@@ -96,6 +103,11 @@ impl Client {
     /// The address of one of the repository's web pages.
     pub fn page(&self, segments: &[&str]) -> Url {
         join(&self.root, [self.owner.as_str(), &self.name].iter().chain(segments).copied())
+    }
+
+    /// It is built here, since the server's own link may have another host than the one that gets the token.
+    pub fn attachment(&self, uuid: &str) -> Url {
+        join(&self.root, ["attachments", uuid])
     }
 
     pub fn get(&self, segments: &[&str]) -> Request {
@@ -142,19 +154,69 @@ impl Client {
         self.http.send(empty.tolerate(StatusCode::UNPROCESSABLE_ENTITY)).await.map(drop)
     }
 
+    /// Whether the server answers as Gitea or Forgejo does. The token is not sent.
+    pub async fn is_gitea(&self) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Reply {
+            version: Option<String>,
+            message: Option<String>,
+        }
+        let answer = match self.http.try_send(Request::get(self.api(&["version"])).anonymous()).await {
+            Ok(answer) => answer,
+            Err(Failure { answer: Some(answer), .. }) if !answer.status.is_server_error() => *answer,
+            Err(failure) => return Err(failure.error),
+        };
+        // A server that shows nothing without signing in says so in JSON.
+        let is_closed = answer.status == StatusCode::FORBIDDEN;
+        Ok(answer.json::<Reply>().is_ok_and(|reply| reply.version.is_some() || (is_closed && reply.message.is_some())))
+    }
+
     pub fn pages(&self, request: Request) -> Pages<'_> {
-        Pages { client: self, request, pages_read: 0, items_read: 0, is_done: false }
+        Pages { client: self, request, pages_read: 0, items_read: 0, is_done: false, began: None }
     }
 
     /// Every item of a listing that is a plain array.
     pub async fn all<T: DeserializeOwned>(&self, request: Request) -> Result<Vec<T>> {
-        let mut pages = self.pages(request);
-        let mut all = Vec::new();
-        while let Some(page) = pages.next::<Vec<T>>().await? {
-            all.extend(page);
-        }
-        Ok(all)
+        self.pages(request).rest().await
     }
+
+    /// [`Client::all`] for a listing that may be missing or closed to the token.
+    pub async fn all_if_visible<T: DeserializeOwned>(&self, request: Request) -> Result<Option<Vec<T>>> {
+        match self.if_visible::<Option<Vec<T>>>(request.clone().query("limit", 1)).await? {
+            Some(Some(first)) if !first.is_empty() => self.all(request).await.map(Some),
+            visible => Ok(visible.map(|_| Vec::new())),
+        }
+    }
+
+    /// Every item of a listing that tells no total, and the server's time when it began. `None` for a 404. Its pages
+    /// lack what the token may not see, so only one that is nearly empty is taken for the last.
+    pub async fn all_uncounted<T: DeserializeOwned>(&self, request: Request) -> Result<Option<(Vec<T>, Timestamp)>> {
+        let mut all = Vec::new();
+        let mut began = None;
+        for page in 1..=MOST_PAGES {
+            let Some(answer) = self.if_present(paged(&request, page)).await? else { return Ok(None) };
+            let began = *began.get_or_insert_with(|| server_time(&answer));
+            let items = answer.json::<Option<Vec<T>>>()?.unwrap_or_default();
+            let is_last = items.len() < PAGE / 5;
+            all.extend(items);
+            if is_last {
+                return Ok(Some((all, began)));
+            }
+        }
+        Err(too_many_pages())
+    }
+}
+
+fn paged(request: &Request, page: usize) -> Request {
+    request.clone().query("limit", PAGE).query("page", page)
+}
+
+fn too_many_pages() -> Error {
+    Error::permanent(format!("a listing from Gitea has more than {MOST_PAGES} pages"))
+}
+
+pub(super) fn server_time(answer: &Answer) -> Timestamp {
+    answer.date().unwrap_or_else(Timestamp::now)
 }
 
 /// The body of one page of a listing.
@@ -176,6 +238,7 @@ pub(super) struct Pages<'a> {
     pages_read: usize,
     items_read: usize,
     is_done: bool,
+    began: Option<Timestamp>,
 }
 
 impl Pages<'_> {
@@ -184,15 +247,28 @@ impl Pages<'_> {
             return Ok(None);
         }
         if self.pages_read == MOST_PAGES {
-            return Err(Error::permanent(format!("a listing from Gitea has more than {MOST_PAGES} pages")));
+            return Err(too_many_pages());
         }
         self.pages_read += 1;
-        let request = self.request.clone().query("limit", PAGE).query("page", self.pages_read);
-        let answer = self.client.http.send(request).await?;
+        let answer = self.client.http.send(paged(&self.request, self.pages_read)).await?;
+        self.began.get_or_insert_with(|| server_time(&answer));
         let page: P = answer.json()?;
         self.items_read += page.len();
         let total = answer.header::<usize>("x-total-count");
         self.is_done = page.len() == 0 || total.is_some_and(|total| self.items_read >= total);
         Ok(Some(page))
+    }
+
+    pub async fn rest<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        while let Some(page) = self.next::<Vec<T>>().await? {
+            all.extend(page);
+        }
+        Ok(all)
+    }
+
+    /// The server's time when it gave the first page.
+    pub fn began(&self) -> Timestamp {
+        self.began.unwrap_or_else(Timestamp::now)
     }
 }

@@ -1,10 +1,18 @@
-//! Gitea and Forgejo: a repository's pull requests as a forge.
+//! Gitea and Forgejo: a repository's issues as a board, and its pull requests as a forge.
 
+mod board;
 mod client;
 mod forge;
 mod wire;
 mod writers;
 
+pub use board::Settings;
+pub(crate) use board::{discover, open};
 pub use forge::forge;
 
-pub(crate) const TOKEN_ENV: &str = "GITEA_TOKEN";
+use crate::kinds::Kind;
+
+pub(crate) const KIND: Kind =
+    Kind { vendor: Some("Gitea"), secret_variables: &[TOKEN_ENV, "GITEA_WEBHOOK_SECRET", "FORGEJO_TOKEN"] };
+
+const TOKEN_ENV: &str = "GITEA_TOKEN";

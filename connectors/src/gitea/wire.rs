@@ -26,16 +26,27 @@ impl User {
 
 #[derive(Deserialize)]
 pub(super) struct Repository {
+    pub owner: User,
+    pub name: String,
     pub full_name: String,
     pub private: bool,
     #[serde(default)]
     pub archived: bool,
+    #[serde(default)]
+    pub has_issues: bool,
+    /// `None` where the issues are in another tracker.
+    pub internal_tracker: Option<Tracker>,
     #[serde(default)]
     pub has_pull_requests: bool,
     #[serde(default)]
     pub has_actions: bool,
     #[serde(default, deserialize_with = "or_default")]
     pub permissions: Permissions,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Tracker {
+    pub enable_issue_dependencies: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,4 +70,15 @@ pub(super) struct Comment {
     pub body: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    #[serde(default, deserialize_with = "or_default")]
+    pub assets: Vec<Asset>,
+}
+
+/// An attached file.
+#[derive(Deserialize)]
+pub(super) struct Asset {
+    pub uuid: String,
+    pub name: String,
+    pub size: u64,
+    pub created_at: Timestamp,
 }

@@ -4,16 +4,16 @@
 //! may list those who can be assigned, who are the writers and the members of teams that may only read.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Deserialize;
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::client::Client;
 use super::wire::{User, or_default};
 use crate::Result;
+use crate::cache::lock;
 use crate::http::Request;
 
 /// How long it takes for a change of someone's rights to count.
@@ -85,10 +85,8 @@ async fn members(client: &Client, teams: &[Team]) -> Result<Option<HashSet<i64>>
     let mut ids = HashSet::new();
     for team in teams {
         let request = Request::get(client.api(&["teams", &team.id.to_string(), "members"]));
-        if client.if_visible::<Vec<User>>(request.clone().query("limit", 1)).await?.is_none() {
-            return Ok(None);
-        }
-        ids.extend(client.all::<User>(request).await?.iter().map(|user| user.id));
+        let Some(members) = client.all_if_visible::<User>(request).await? else { return Ok(None) };
+        ids.extend(members.iter().map(|user| user.id));
     }
     Ok(Some(ids))
 }
@@ -98,14 +96,16 @@ pub(super) struct CachedWriters(Mutex<Option<(Instant, Arc<Writers>)>>);
 
 impl CachedWriters {
     pub async fn get(&self, client: &Client) -> Result<Arc<Writers>> {
-        let mut cached = self.0.lock().await;
-        if let Some((read_at, writers)) = &*cached
-            && read_at.elapsed() < KEPT_FOR
-        {
-            return Ok(writers.clone());
+        let cached = lock(&self.0).clone();
+        match cached {
+            Some((read_at, writers)) if read_at.elapsed() < KEPT_FOR => Ok(writers),
+            _ => self.reload(client).await,
         }
+    }
+
+    pub async fn reload(&self, client: &Client) -> Result<Arc<Writers>> {
         let writers = Arc::new(Writers::read(client).await?);
-        *cached = Some((Instant::now(), writers.clone()));
+        *lock(&self.0) = Some((Instant::now(), writers.clone()));
         Ok(writers)
     }
 }

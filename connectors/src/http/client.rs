@@ -36,6 +36,10 @@ pub struct Options {
     pub api_url: Option<Url>,
     /// How the vendor's API paths start, such as `/v1`. `api_url` may be written with or without it.
     pub api_root: &'static str,
+    /// `api_url` is the vendor's real address, so a redirect to file storage elsewhere is not turned back to it.
+    pub self_hosted: bool,
+    /// JSON is sent in ASCII, for a server that garbles other characters.
+    pub escapes_json: bool,
     /// For one call, from connecting to the last byte. Files get at least five minutes.
     pub timeout: Duration,
     /// Sent along with the credentials, such as an API version.
@@ -45,7 +49,16 @@ pub struct Options {
 impl Options {
     pub fn new(default_rate: Rate) -> Self {
         let timeout = Duration::from_secs(40);
-        Self { default_rate, rate_limit: None, api_url: None, api_root: "", timeout, headers: Vec::new() }
+        Self {
+            default_rate,
+            rate_limit: None,
+            api_url: None,
+            api_root: "",
+            self_hosted: false,
+            escapes_json: false,
+            timeout,
+            headers: Vec::new(),
+        }
     }
 
     pub fn settings(self, api_url: Option<&Url>, rate_limit: Option<Rate>) -> Self {
@@ -121,6 +134,9 @@ impl<V: Vendor> Http<V> {
 
     /// Like [`Http::send`], but a refusal comes with the vendor's answer.
     pub async fn try_send(&self, mut request: Request) -> Result<Answer, Failure> {
+        if self.options.escapes_json {
+            request.escape_json();
+        }
         for _ in 0..=REDIRECTS {
             let answer = self.send_with_retries(&request).await?;
             if request.purpose != Purpose::Download || !answer.status.is_redirection() {
@@ -241,7 +257,7 @@ impl<V: Vendor> Http<V> {
         let method = request.method.clone();
         let mut builder = match api_url {
             Some(_) if at_api_url => client.request(method, request.url.clone()),
-            Some(api_url) => {
+            Some(api_url) if !self.options.self_hosted => {
                 let mut url = api_url.clone();
                 let prefix = api_url.path().trim_end_matches('/');
                 let prefix = prefix.strip_suffix(self.options.api_root).unwrap_or(prefix);
@@ -249,8 +265,8 @@ impl<V: Vendor> Http<V> {
                 url.set_query(request.url.query());
                 client.request(method, url).header("x-forwarded-host", host)
             }
-            None if public => client.request(method, request.url.clone()),
-            None => return Err(Error::permanent(format!("{name} named an address that is not an HTTPS host name"))),
+            _ if public => client.request(method, request.url.clone()),
+            _ => return Err(Error::permanent(format!("{name} named an address that is not an HTTPS host name"))),
         };
         if let Some(credential) = credential {
             builder = builder.header(AUTHORIZATION, credential.header.clone());

@@ -46,6 +46,7 @@ pub struct Upload {
 enum Body {
     None,
     Bytes(Bytes),
+    Json(String),
     Multipart(Vec<(&'static str, String)>, Upload),
     Unwritable(String),
 }
@@ -133,8 +134,8 @@ impl Request {
     }
 
     pub fn json(mut self, body: &impl Serialize) -> Self {
-        self.body = match serde_json::to_vec(body) {
-            Ok(bytes) => Body::Bytes(bytes.into()),
+        self.body = match serde_json::to_string(body) {
+            Ok(json) => Body::Json(json),
             Err(error) => Body::Unwritable(error.to_string()),
         };
         self.header("content-type", "application/json")
@@ -155,6 +156,19 @@ impl Request {
         Self { body: Body::Multipart(fields, file), transfer: true, ..self }
     }
 
+    /// Spells each character of a JSON body that is not ASCII as an escape. Those stand only inside its strings.
+    pub(super) fn escape_json(&mut self) {
+        let Body::Json(json) = &mut self.body else { return };
+        let mut escaped = String::with_capacity(json.len());
+        for unit in json.encode_utf16() {
+            match u8::try_from(unit) {
+                Ok(byte) if byte.is_ascii() => escaped.push(byte.into()),
+                _ => escaped += &format!("\\u{unit:04x}"),
+            }
+        }
+        *json = escaped;
+    }
+
     pub(super) fn redirected(&self, url: Url) -> Self {
         Self::download(url, self.limit).anonymous()
     }
@@ -165,6 +179,7 @@ impl Request {
         Ok(match &self.body {
             Body::None => builder,
             Body::Bytes(bytes) => builder.header("content-length", bytes.len()).body(bytes.clone()),
+            Body::Json(json) => builder.header("content-length", json.len()).body(json.clone()),
             Body::Multipart(fields, file) => {
                 let part = Part::stream_with_length(file.bytes.clone(), file.bytes.len() as u64)
                     .file_name(file.name.clone())

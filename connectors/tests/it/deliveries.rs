@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kanbridge_connectors::http::Method;
 use kanbridge_connectors::{Delivery, Verdict};
 use kanbridge_fakes::kit::{Deliveries, Hosted, OWNER};
-use kanbridge_fakes::{fuzz, jira, linear, notion, trello};
+use kanbridge_fakes::{fuzz, gitea, jira, linear, notion, trello};
 
 use crate::conformance::*;
 
@@ -43,4 +43,10 @@ fn no_mutant_body_panics_or_passes_unsigned() {
     fuzz_bodies(trello::Fake::start());
     fuzz_bodies(jira::Fake::start());
     fuzz_bodies(linear::Fake::start());
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn no_mutant_of_giteas_bodies_panics_or_passes_unsigned() {
+    fuzz_bodies(gitea::Board::start());
 }

@@ -3,9 +3,11 @@
 mod conversation;
 mod crashes;
 mod from_the_api;
+mod gitea_only;
 mod live_check;
 mod notion_only;
 mod on_the_card;
+mod outsiders;
 mod people;
 mod pipeline;
 mod requests;
@@ -16,25 +18,32 @@ mod together;
 mod typing;
 
 use kanbridge_fakes::kit::*;
-use kanbridge_fakes::{jira, linear, notion, trello};
+use kanbridge_fakes::{gitea, jira, linear, notion, trello};
 
 use self::site::*;
 
 macro_rules! cases {
-    ($fake:expr; $($module:ident::$case:ident,)*) => {$(
+    (@one $fake:expr, [$($why:literal)?], $module:ident, $case:ident) => {
         #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+        $(#[ignore = $why])?
         async fn $case() {
             $module::$case(Site::new($fake)).await;
         }
-    )*};
+    };
+    ($fake:expr, ignore = $why:tt; $($module:ident::$case:ident,)*) => {
+        $(cases!(@one $fake, $why, $module, $case);)*
+    };
+    ($fake:expr; $($cases:tt)*) => {
+        cases!($fake, ignore = []; $($cases)*);
+    };
 }
 
 macro_rules! hosted_board {
-    ($name:ident, $fake:expr $(, $module:ident::$case:ident)*) => {
+    ($name:ident $(ignore = $why:literal)?, $fake:expr $(, $module:ident::$case:ident)*) => {
         mod $name {
             use super::*;
 
-            cases! { $fake;
+            cases! { $fake, ignore = [$($why)?];
                 pipeline::polling_alone_takes_cards_through_three_agents,
                 pipeline::repeated_deliveries_run_each_stage_once,
                 pipeline::late_and_missing_deliveries_change_nothing,
@@ -86,6 +95,26 @@ hosted_board!(
 );
 hosted_board!(on_jira, jira::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
 hosted_board!(on_linear, linear::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
+hosted_board!(on_gitea ignore = "needs Gitea", gitea::Board::administered(), setup::check_fix_registers_the_webhook);
+
+mod on_public_gitea {
+    use super::*;
+
+    cases! { gitea::Board::with_outsider(), ignore = ["needs Gitea"];
+        outsiders::an_outsiders_words_and_files_reach_no_agent,
+        outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
+        outsiders::allow_users_can_let_an_outsider_in,
+        gitea_only::an_outsider_who_reopens_their_issue_starts_nothing,
+    }
+}
+
+mod on_bare_gitea {
+    use super::*;
+
+    cases! { gitea::Board::without_labels(), ignore = ["needs Gitea"];
+        gitea_only::check_fix_turns_a_new_repository_into_a_board,
+    }
+}
 
 /// Set-ups that take other paths through their connector.
 mod on_trello_with_labels {

@@ -50,7 +50,7 @@ fn what_is_there_is_kept_and_a_repositorys_instructions_are_no_roster() {
 #[test]
 fn an_address_that_is_no_board_writes_nothing() {
     let project = Project::new();
-    project.outcome(&["init", "--url", "file:///board"]).failed().said(&["Notion, Trello, Jira or Linear"]);
+    project.outcome(&["init", "--url", "file:///board"]).failed().said(&["Notion, Trello, Jira, Linear"]);
     assert!(project.files().is_empty());
 }
 

@@ -116,5 +116,8 @@ pub async fn the_read_before_a_move_fetches_no_result(fake: impl Hosted) {
     text_before_move(&rig, &id).await;
     let paths: Vec<_> = control.log().iter().map(|entry| entry.request.path.clone()).collect();
     assert_eq!(control.count(Kind::ALL), rig.fake.requests_before_move(), "{paths:#?}");
-    assert!(paths.len() == 1 || paths[paths.len() - 1].contains("/pages/"), "the place is not read last: {paths:#?}");
+    assert!(
+        paths.len() == 1 || paths[paths.len() - 1].ends_with(&format!("/{id}")),
+        "the place is not read last: {paths:#?}"
+    );
 }

@@ -5,6 +5,8 @@
 //! hosted_conformance!(kanbridge_fakes::trello::Fake::start());   // as well, if it is behind an API
 //! ```
 //!
+//! For a real server, add `, ignore = "needs …"` to each.
+//!
 //! A board's own tests can use [`Rig`] too. A fake validates the requests that it got when it is dropped.
 
 pub mod conversation;
@@ -20,18 +22,25 @@ pub mod writes;
 pub use rig::*;
 
 macro_rules! conformance_cases {
-    ($fake:expr; $($module:ident::$case:ident,)*) => {$(
+    (@one $fake:expr, [$($why:literal)?], $module:ident, $case:ident) => {
         #[tokio::test]
+        $(#[ignore = $why])?
         async fn $case() {
             crate::conformance::$module::$case($fake).await;
         }
-    )*};
+    };
+    ($fake:expr, $ignore:tt; $($module:ident::$case:ident,)*) => {
+        $(conformance_cases!(@one $fake, $ignore, $module, $case);)*
+    };
+    ($fake:expr; $($cases:tt)*) => {
+        conformance_cases!($fake, []; $($cases)*);
+    };
 }
 
 /// Takes an expression that starts a [`FakeBoard`](kanbridge_fakes::kit::FakeBoard).
 macro_rules! board_conformance {
-    ($fake:expr) => {
-        conformance_cases! { $fake;
+    ($fake:expr $(, ignore = $why:literal)?) => {
+        conformance_cases! { $fake, [$($why)?];
             reads::a_sweep_lists_the_columns_and_every_routed_card,
             reads::a_poll_hints_at_new_moved_and_reassigned_cards,
             reads::an_unreadable_cursor_counts_as_none,
@@ -74,8 +83,8 @@ macro_rules! board_conformance {
 
 /// Takes an expression that starts a [`Hosted`](kanbridge_fakes::kit::Hosted) fake.
 macro_rules! hosted_conformance {
-    ($fake:expr) => {
-        conformance_cases! { $fake;
+    ($fake:expr $(, ignore = $why:literal)?) => {
+        conformance_cases! { $fake, [$($why)?];
             faults::each_write_lands_once_after_saved_then_503,
             faults::each_write_lands_once_after_a_lost_reply,
             faults::each_write_lands_once_after_a_plain_503,

@@ -36,7 +36,7 @@ fn awkward_text(seed: u64) -> String {
 fn each_output(fake: &impl Hosted) -> Vec<&'static str> {
     let mut outputs = vec!["output = 'comment'", "output = 'file'", "output = ['comment', 'file']"];
     let config: toml::Table = fake.config().parse().unwrap();
-    if config["kind"].as_str() != Some("linear") {
+    if !matches!(config["kind"].as_str(), Some("linear" | "gitea")) {
         outputs.push("output = 'field'\noutput_field = 'Outcome'");
         outputs.push("output = ['comment', 'field']\noutput_field = 'Outcome'");
     }

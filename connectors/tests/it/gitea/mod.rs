@@ -1,3 +1,4 @@
 //! Gitea, against a real server.
 
+mod board;
 mod forge;

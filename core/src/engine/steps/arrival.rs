@@ -58,7 +58,7 @@ fn vanish(card: &mut TrackedCard, cx: &mut Context<'_>) {
 fn follow(card: &mut TrackedCard, cx: &mut Context<'_>, read: &Card) {
     let before = card.record.location.place().cloned();
     let movement = card.record.location.observe(read, cx.now);
-    outsiders::follow(card, cx, read, movement != Movement::None);
+    outsiders::follow(card, cx, read, movement.is_arrival());
     if movement == Movement::ArrivedAgain {
         card.reads.forget_sighting();
     }

@@ -18,7 +18,7 @@ pub struct Forge {
 impl Forge {
     pub fn start() -> Self {
         let options = json!({ "auto_init": true, "readme": "Default", "default_branch": "main" });
-        Self { repository: Repository::create(options), proxy: Server::start(|_| Proxy) }
+        Self { repository: Repository::create(options), proxy: Server::start(|_| Proxy::default()) }
     }
 
     /// Steers the proxy at [`Access::api_url`].
@@ -57,10 +57,10 @@ impl Forge {
     }
 }
 
-fn commit_to(repository: &Repository, login: &str, branch: &str, path: &str, content: &str) -> String {
-    let is_new = repository.get(&format!("/branches/{branch}")).is_none();
+pub(super) fn commit_to(repository: &Repository, login: &str, branch: &str, path: &str, content: &str) -> String {
+    let is_new = branch != "main" && repository.get(&format!("/branches/{branch}")).is_none();
     let from = if is_new { "main" } else { branch };
-    let old = repository.get(&format!("/contents/{path}?ref={from}"));
+    let old = repository.get(&format!("/contents/{path}?ref={from}")).filter(Value::is_object);
     let mut change = json!({ "branch": from, "new_branch": branch, "content": BASE64.encode(content) });
     if let Some(old) = &old {
         change["sha"] = old["sha"].clone();

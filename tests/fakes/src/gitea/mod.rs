@@ -2,10 +2,13 @@
 //! each has a repository of its own. Our requests go through a proxy, which counts them and injects faults.
 
 mod actions;
+mod board;
 mod forge;
 mod proxy;
 mod server;
+mod webhooks;
 
 pub use actions::JobResult;
+pub use board::Board;
 pub use forge::Forge;
 pub use server::{BOT, Gitea, Repository};

@@ -3,25 +3,65 @@
 use serde_json::json;
 
 use super::Gitea;
-use crate::kit::{Delivery, Kind, Refusal, Reply, Request, Service};
+use crate::kit::{Delivery, HeaderMap, Kind, Refusal, Reply, Request, Service};
 
 /// These describe one connection, and are not passed on.
 const HOP_HEADERS: [&str; 4] = ["host", "connection", "content-length", "transfer-encoding"];
 
-#[derive(Clone)]
-pub(super) struct Proxy;
+pub(super) fn without_hop_headers(headers: &HeaderMap) -> HeaderMap {
+    let mut headers = headers.clone();
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+    headers
+}
+
+#[derive(Default)]
+pub(super) struct Proxy {
+    /// The id of the label that is the working mark.
+    pub working_label: Option<u64>,
+    pub deliveries: Vec<Delivery>,
+    /// It answers listings during a spell of lag.
+    is_lagging: bool,
+}
+
+/// The copy is the one that lags. A real server cannot be turned back, so it lists nothing.
+impl Clone for Proxy {
+    fn clone(&self) -> Self {
+        Self { is_lagging: true, ..Self::default() }
+    }
+}
 
 impl Service for Proxy {
     fn kind(&self, request: &Request) -> Kind {
-        if request.method == "GET" { Kind::Read } else { Kind::Write }
+        let segments = request.segments();
+        let below = match segments.as_slice() {
+            ["attachments", ..] => return Kind::Storage,
+            ["api", "v1", "repos", _, _, below @ ..] => below,
+            _ => return Kind::Setup,
+        };
+        let body = request.json().unwrap_or_default();
+        match (request.method.as_str(), below) {
+            (_, [] | ["labels" | "assignees" | "teams" | "collaborators" | "hooks", ..]) => Kind::Setup,
+            ("GET", ["issues"]) if request.param("created_by").is_none() => Kind::Poll,
+            ("GET", _) => Kind::Read,
+            // `check` sends an empty body to learn the token's scopes.
+            _ if body == json!({}) => Kind::Setup,
+            (_, ["issues", _, "labels", label @ ..]) => {
+                let label = label.first().map_or(body["labels"][0].as_u64(), |id| id.parse().ok());
+                if label == self.working_label { Kind::Mark } else { Kind::Move }
+            }
+            ("PATCH", ["issues", _]) if body.get("assignees").is_some() => Kind::Move,
+            _ => Kind::Write,
+        }
     }
 
     fn handle(&mut self, request: &Request) -> Reply {
-        let gitea = Gitea::shared();
-        let mut headers = request.headers.clone();
-        for name in HOP_HEADERS {
-            headers.remove(name);
+        if self.is_lagging {
+            return Reply::json(200, &json!([]));
         }
+        let gitea = Gitea::shared();
+        let headers = without_hop_headers(&request.headers);
         let passed_on = gitea.request(request.method.as_str(), &request.path).query(&request.query);
         let mut reply = gitea.send(passed_on.headers(headers).body(request.body.clone()));
         reply.headers.retain(|(name, _)| !HOP_HEADERS.contains(&name.as_str()));
@@ -45,6 +85,6 @@ impl Service for Proxy {
     }
 
     fn deliveries(&mut self) -> Vec<Delivery> {
-        Vec::new()
+        std::mem::take(&mut self.deliveries)
     }
 }

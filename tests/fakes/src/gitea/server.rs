@@ -254,6 +254,7 @@ ENABLED = false
 ISSUE_INDEXER_TYPE = db
 [queue]
 TYPE = channel
+BATCH_LENGTH = 1
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [log]
