@@ -9,20 +9,27 @@ use crate::{Column, bare_name, fold_name, split_parenthesis};
 /// A column's heading and all that is nested in it.
 pub struct ColumnTree<'a> {
     pub tree: Tree<'a>,
-    /// The same for the columns under one outer heading.
-    pub phase: usize,
+    pub phase: Phase<'a>,
+}
+
+/// The outer heading that a column stands under.
+#[derive(Clone, Copy, Default)]
+pub struct Phase<'a> {
+    pub number: usize,
+    /// `None` for the board's title, which people change freely.
+    heading: Option<&'a str>,
 }
 
 /// In board order.
 pub fn columns<'a>(sections: &'a [Section<'a>]) -> Vec<ColumnTree<'a>> {
     let mut finder = Finder { level: column_level(sections), found: Vec::new(), last_phase: 0 };
-    finder.descend(&trees(sections), 0);
+    finder.descend(&trees(sections), Phase::default());
     finder.found
 }
 
 /// In Obsidian, every heading is a column.
 pub fn every_heading<'a>(sections: &'a [Section<'a>]) -> Vec<ColumnTree<'a>> {
-    sections.chunks(1).map(|tree| ColumnTree { tree, phase: 0 }).collect()
+    sections.chunks(1).map(|tree| ColumnTree { tree, phase: Phase::default() }).collect()
 }
 
 struct Finder<'a> {
@@ -33,7 +40,7 @@ struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// Goes down through titles to the level of the columns.
-    fn descend(&mut self, siblings: &[Tree<'a>], phase: usize) {
+    fn descend(&mut self, siblings: &[Tree<'a>], phase: Phase<'a>) {
         let mut neighbours = None;
         for tree in siblings {
             let root = &tree[0];
@@ -43,14 +50,15 @@ impl<'a> Finder<'a> {
             } else if root.level < self.level && tree.len() == 1 && is_stage(root) && !self.is_title(root) {
                 self.found.push(ColumnTree { tree, phase });
             } else if root.level < self.level && (self.found.is_empty() || !is_appendix(tree)) {
-                let phase = self.new_phase();
+                let is_title = root.level == 1 && !words::has_phase_word(&root.name);
+                let phase = self.new_phase((!is_title).then_some(&root.name));
                 self.descend(&children(tree), phase);
             }
         }
     }
 
     /// Takes a heading at the level of the columns, or the columns that it holds if it is a phase.
-    fn take(&mut self, tree: Tree<'a>, phase: usize, neighbours: Neighbours) {
+    fn take(&mut self, tree: Tree<'a>, phase: Phase<'a>, neighbours: Neighbours) {
         if !neighbours.is_phase(tree) {
             let is_title = neighbours.has_phase
                 && self.is_title(&tree[0])
@@ -61,7 +69,7 @@ impl<'a> Finder<'a> {
             }
             return;
         }
-        let phase = self.new_phase();
+        let phase = self.new_phase(Some(&tree[0].name));
         // A card with an id stays a card, wherever it is put.
         if tree[0].has(|block| block.has_id()) {
             self.found.push(ColumnTree { tree: &tree[..1], phase });
@@ -77,9 +85,9 @@ impl<'a> Finder<'a> {
         section.level == 1 && self.found.is_empty()
     }
 
-    fn new_phase(&mut self) -> usize {
+    fn new_phase(&mut self, heading: Option<&'a str>) -> Phase<'a> {
         self.last_phase += 1;
-        self.last_phase
+        Phase { number: self.last_phase, heading }
     }
 }
 
@@ -158,7 +166,7 @@ pub struct ColumnNamer {
 }
 
 impl ColumnNamer {
-    pub fn column(&mut self, heading: &str, obsidian: bool) -> Column {
+    pub fn column(&mut self, heading: &str, phase: Phase<'_>, obsidian: bool) -> Column {
         let count = split_parenthesis(heading).and_then(|(rest, inside)| {
             let label = inside.trim_end_matches(|c: char| c.is_ascii_digit());
             let number: u32 = inside[label.len()..].parse().ok()?;
@@ -170,9 +178,16 @@ impl ColumnNamer {
             }
         });
         let (uncounted, limit) = count.unwrap_or((heading, None));
-        let name = fold_name(bare_name(heading));
-        let choices = [name.clone(), fold_name(uncounted), format!("{name}-{}", self.taken.len() + 1)];
+        // With its phase in its id, a column stays the same one when another phase is put above it.
+        let prefix = phase.heading.map(|heading| fold_name(bare_name(heading)) + ":").unwrap_or_default();
+        let name = prefix.clone() + &fold_name(bare_name(heading));
+        let choices = [name.clone(), prefix + &fold_name(uncounted), format!("{name}-{}", self.taken.len() + 1)];
         let id = choices.into_iter().find(|id| self.taken.insert(id.clone())).unwrap_or(name);
-        Column { heading: heading.to_owned(), limit: limit.filter(|limit| *limit > 0), ..Column::new(id, uncounted) }
+        Column {
+            heading: heading.to_owned(),
+            phase: phase.number,
+            limit: limit.filter(|limit| *limit > 0),
+            ..Column::new(id, uncounted)
+        }
     }
 }

@@ -51,7 +51,7 @@ pub fn parse(source: &str) -> Result<Document, ParseError> {
             slots.insert(slots.len(), Slot { gap, entry: Entry::new(cutter.until(at.end), kind) });
         }
         lanes.push(Lane {
-            column: Column { phase, ..namer.column(&tree[0].name, obsidian) },
+            column: namer.column(&tree[0].name, phase, obsidian),
             complete: tree[0].has(|block| block.kind == Kind::Prose && words::marks_complete(block.text)),
             lead,
             slots,

@@ -79,8 +79,11 @@ pub fn stage(heading: &str) -> Option<Stage> {
 
 /// Such as `Sprint 3` or `第一阶段`.
 pub fn is_phase(name: &str) -> bool {
-    name.contains(|c: char| c.is_ascii_digit())
-        || name.split_whitespace().any(|word| is_among("phase sprint week milestone iteration epic fase", word))
+    name.contains(|c: char| c.is_ascii_digit()) || has_phase_word(name)
+}
+
+pub fn has_phase_word(name: &str) -> bool {
+    name.split_whitespace().any(|word| is_among("phase sprint week milestone iteration epic fase", word))
         || ["阶段", "階段", "迭代"].iter().any(|word| name.contains(word))
 }
 

@@ -154,7 +154,7 @@ pub(super) enum Returned {
     },
     ReadWithText(Result<Option<(Card, CardText)>>),
     Fill(Result<Card>),
-    Prepare(RunKey, Result<RunInputs>),
+    Prepare(RunKey, Result<Box<RunInputs>>),
     LoadAnswers(Result<TeamAnswers>),
     Create(Result<CardId>),
     /// The card itself, which an old copy of the board had removed.

@@ -39,6 +39,19 @@ fn a_route_holds_in_every_phase_and_cards_stay_in_theirs() {
 }
 
 #[test]
+fn a_phase_that_is_put_above_the_others_or_renamed_runs_no_card_again() {
+    let project = Project::scripted_blog("echo fine");
+    let phase = |name, card| format!("## {name}\n### To do\n### Draft (Writer)\n{card}");
+    project.write("kanban.md", &(phase("Sprint 1", "- [ ] Sow\n") + &phase("Sprint 2", "- [ ] Net\n")));
+    project.run_until_idle();
+    project.write("kanban.md", &(phase("Sprint 3", "") + &project.read("kanban.md")));
+    project.run_until_idle();
+    project.write("kanban.md", &project.read("kanban.md").replace("Sprint 1", "First sprint"));
+    project.run_until_idle();
+    assert_eq!([project.results_of("Sow").len(), project.results_of("Net").len()], [1, 1]);
+}
+
+#[test]
 fn cards_and_check_name_a_task_that_is_in_no_column() {
     let project = Project::scripted_blog("echo fine");
     project.write("kanban.md", "# Blog\n- [ ] Stray\n## Draft (Writer)\n## Done\n");

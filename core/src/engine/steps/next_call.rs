@@ -140,7 +140,8 @@ fn prepare_run(card: &mut TrackedCard, cx: &mut Context<'_>, run: RunKey, execut
     let workspace = repositories::workspace_for(card, cx, &recent).unwrap_or_else(|_| card.record.workspace.clone());
     let pull_request = rounds::query_for(card, cx, admitted, &workspace);
     let target = RunTarget { executor, agent, workspace, pull_request };
-    cx.call(card, Call::Prepare(recent, target, texts, ReplyTo::new(|result| Returned::Prepare(run, result))));
+    let reply = ReplyTo::new(|result| Returned::Prepare(run, result.map(Box::new)));
+    cx.call(card, Call::Prepare(recent, target, texts, reply));
 }
 
 /// What the working mark should show, if it does not show that yet.
