@@ -11,7 +11,6 @@ use super::layout::{self, ColumnNamer, ColumnTree};
 use super::misreading::{Misreading, Reading, Severity};
 use super::section::{self, Section};
 use super::{syntax, words};
-use crate::Column;
 
 pub fn parse(source: &str) -> Result<Document, ParseError> {
     let ending = syntax::line_ending(source);
