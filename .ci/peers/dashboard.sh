@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs Chromium from Debian, and into $KANBRIDGE_PEERS/dashboard what drives it and the official MCP client.
-# Needs root and Node 20 or later.
+# Installs Chromium from Debian, and into $KANBRIDGE_PEERS/dashboard what drives it, an accessibility checker and the
+# official MCP client. Needs root and Node 20 or later.
 set -euo pipefail
 
-packages=(playwright-core@1.66.1 @modelcontextprotocol/client@2.6.0)
+packages=(playwright-core@1.66.1 axe-core@4.14.1 @modelcontextprotocol/client@2.6.0)
 dir="${KANBRIDGE_PEERS:-$(cd "$(dirname "$0")/../.." && pwd)/.peers}/dashboard"
 
 if ! command -v chromium >/dev/null; then

@@ -14,6 +14,7 @@ use kanbridge_core::model::workspace::WorkspaceId;
 use tokio::sync::watch;
 
 use super::board_names::BoardNames;
+use super::events::{Events, Update};
 use super::forges::Forges;
 use super::inbox::{Inbox, Message};
 use crate::config::{BoardConfig, Config};
@@ -106,6 +107,7 @@ pub async fn reload(
     inbox: Inbox,
     mut names: BoardNames,
     problem: watch::Sender<Option<String>>,
+    events: Events,
 ) {
     let load = async || {
         let source = source.clone();
@@ -138,6 +140,7 @@ pub async fn reload(
                 let message = format!("{broken}. The last good config and roster stay in use");
                 tracing::warn!("{message}");
                 problem.send_replace(Some(message));
+                events.publish_locally(Update::All);
             }
         }
     }

@@ -114,6 +114,7 @@ pub async fn run(source: Source, options: Options, api: impl ApiServer) -> anyho
         store_problem: health.subscribe(),
         running: true,
         listings: Default::default(),
+        edits: Default::default(),
         events: Events::new(),
         state_dir: state_dir.clone(),
         replicas,
@@ -131,7 +132,14 @@ pub async fn run(source: Source, options: Options, api: impl ApiServer) -> anyho
         (options.show_link)(endpoint.sign_in_link.clone());
     }
     services.spawn(retention::keep_pruning_history(store.clone(), logs.clone(), latest.clone()));
-    services.spawn(connections::reload(source, latest.clone(), inbox.clone(), names, setup_problem));
+    services.spawn(connections::reload(
+        source,
+        latest.clone(),
+        inbox.clone(),
+        names,
+        setup_problem,
+        operations.events.clone(),
+    ));
     announce(&connections, operations.replicas.is_some(), options.until_idle);
 
     let settings = connections.settings_for(|board| backend.owns(board));

@@ -55,6 +55,7 @@ pub async fn operations(setup: Setup, state_dir: StateDir, lock: Lock) -> anyhow
         store_problem: watch::channel(None).1,
         running: false,
         listings: Default::default(),
+        edits: Default::default(),
         events: Events::new(),
         state_dir,
         replicas,

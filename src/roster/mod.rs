@@ -1,7 +1,10 @@
-//! Reads the agents from AGENTS.md, or from a folder with one file for each agent.
+//! Reads and edits the agents: in AGENTS.md, or in a folder with one file for each agent.
 
+pub mod columns;
 pub mod contract;
+pub mod edit;
 pub mod entries;
+pub mod file_change;
 mod folder;
 pub mod outline;
 mod read;

@@ -1,5 +1,6 @@
 //! Reads Markdown as headings with `Key: value` fields under them. It works on lines, to keep values as typed.
 
+use std::ops::Range;
 use std::path::Path;
 
 use kanbridge_connectors::markdown::syntax::{self, closes_fence, fence};
@@ -252,6 +253,18 @@ impl Field<'_> {
     pub fn is_called(key: &str, names: &[&str]) -> bool {
         let key = fold_name(split_parenthesis(key).map_or(key, |(key, _)| key));
         names.iter().any(|name| name.bytes().filter(|b| *b != b' ').map(|b| b.to_ascii_lowercase()).eq(key.bytes()))
+    }
+
+    /// Its line up to the value, such as `- **Model**:`.
+    pub fn label(&self) -> &str {
+        let line = self.line.text.trim_end();
+        line.strip_suffix(self.first).unwrap_or(line).trim_end()
+    }
+
+    /// Its lines, counted from 0, without the blank ones and rules that follow it.
+    pub fn range(&self) -> Range<usize> {
+        let last = self.more.iter().rfind(|line| !line.is_blank() && !line.is_rule()).unwrap_or(&self.line);
+        self.line.number - 1..last.number
     }
 
     /// The whole value as typed, without a code fence or quotation marker around all of it.

@@ -11,11 +11,11 @@ use super::outline::{self, Field, Line, Section};
 use super::tools::{DISALLOWED, TOOLS, Tools};
 
 /// The accepted spellings of one key.
-type Key = &'static [&'static str];
+pub(super) type Key = &'static [&'static str];
 
 const DESCRIPTION: Key = &["Description", "Role", "描述", "角色", "职责", "職責"];
-const PROMPT: Key = &["System prompt", "Prompt", "系统提示词", "系统提示", "提示词", "系統提示詞", "提示詞"];
-const MODEL: Key = &["Model", "模型"];
+pub(super) const PROMPT: Key = &["System prompt", "Prompt", "系统提示词", "系统提示", "提示词", "系統提示詞", "提示詞"];
+pub(super) const MODEL: Key = &["Model", "模型"];
 const EXECUTOR: Key = &["Executor", "执行器", "執行器"];
 const OUTPUT: Key = &["Output", "输出", "輸出"];
 const KEYS: &[Key] = &[DESCRIPTION, PROMPT, TOOLS, DISALLOWED, MODEL, EXECUTOR, OUTPUT];
@@ -29,9 +29,9 @@ const AGENT_FILE_ENDINGS: &[&str] = &[".agent.md", ".chatmode.md"];
 const UNSET_VALUES: &[&str] = &["none", "null", "n/a", "inherit", "-", "—", "无", "無"];
 
 /// A heading with the fields under it.
-struct Entry<'a> {
-    section: Section<'a>,
-    fields: Vec<Field<'a>>,
+pub(super) struct Entry<'a> {
+    pub section: Section<'a>,
+    pub fields: Vec<Field<'a>>,
     prose: Vec<Line<'a>>,
 }
 
@@ -150,7 +150,7 @@ pub fn from_front_matter(file: &Path, text: &str) -> Result<Option<Agent>, Probl
 }
 
 /// Groups each heading with its fields, including those that are written as subheadings.
-fn entries(sections: Vec<Section<'_>>) -> Vec<Entry<'_>> {
+pub(super) fn entries(sections: Vec<Section<'_>>) -> Vec<Entry<'_>> {
     let is_key = |typed: &str| KEYS.iter().any(|key| Field::is_called(typed, key));
     let mut entries: Vec<Entry<'_>> = Vec::new();
     let mut sections = sections.into_iter().peekable();
@@ -237,7 +237,7 @@ fn yaml_text(field: &Field<'_>) -> String {
     }
 }
 
-fn find<'f, 'a>(fields: &'f [Field<'a>], key: Key) -> Option<&'f Field<'a>> {
+pub(super) fn find<'f, 'a>(fields: &'f [Field<'a>], key: Key) -> Option<&'f Field<'a>> {
     fields.iter().find(|field| Field::is_called(field.key, key))
 }
 

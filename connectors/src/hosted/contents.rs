@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::json::is_json;
 use super::{Stamp, StampKind, attached_stamp, restore_text, unfenced_json};
 use crate::results::{ReadBack, output_field};
-use crate::{Attachment, Board, Card, Comment, EarlierResult, ErrorClass, Result, ResultCopy, Source, Token, User};
+use crate::{
+    Attachment, Board, Card, Comment, EarlierResult, ErrorClass, PostedNote, Result, ResultCopy, Source, Token, User,
+};
 
 /// The largest attached text that is read back.
 const ATTACHED_TEXT_LIMIT: u64 = 16 << 20;
@@ -75,6 +77,7 @@ pub async fn add_contents(
     }
     card.attachments.extend(found.take_our_files(files));
     card.comments.extend(found.take_our_comments(board, comments).await?);
+    card.notes = std::mem::take(&mut found.notes);
     add_results(board, card, found).await
 }
 
@@ -149,6 +152,7 @@ struct Found {
     /// When results were put into the body or attached, each with its number.
     times: Vec<(Timestamp, u32)>,
     last_number: u32,
+    notes: Vec<PostedNote>,
 }
 
 struct Parts {
@@ -188,11 +192,16 @@ impl Found {
                     others.push(Comment { author, text, is_from_bot: false, precedes_result });
                 }
                 Some((text, stamp)) => {
+                    if stamp.kind == StampKind::Note {
+                        let comments_before = others.len();
+                        self.notes.push(PostedNote { text: restore_text(&text), comments_before, precedes_result });
+                    }
                     self.add(&stamp, origin, restore_text(&text));
                     // Among comments the order decides, since their times may be equal.
                     if at.is_some() && is_own_result(&stamp, origin) {
-                        for earlier in &mut others {
-                            earlier.precedes_result = earlier.precedes_result.into_iter().chain([stamp.number]).min();
+                        let of_notes = self.notes.iter_mut().map(|note| &mut note.precedes_result);
+                        for next in others.iter_mut().map(|comment| &mut comment.precedes_result).chain(of_notes) {
+                            *next = next.iter().copied().chain([stamp.number]).min();
                         }
                     }
                 }

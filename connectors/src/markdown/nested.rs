@@ -12,7 +12,7 @@ use super::link::Link;
 use super::syntax::{self, Fences, escape, unescape};
 use super::words::{self, Key};
 use super::{blockers, due};
-use crate::{Card, Comment, Token, Wording};
+use crate::{Card, Comment, PostedNote, Token, Wording};
 
 const LONGEST_FIELD_NAME: usize = 80;
 const LONGEST_NOTE: usize = 2000;
@@ -89,6 +89,13 @@ pub fn note_line(text: &str, token: &Token) -> String {
     format!("kanbridge: {}{} <!-- {token} -->", escape(short), if short.len() < text.len() { "…" } else { "" })
 }
 
+/// What [`note_line`] was given.
+fn note_text(line: &str) -> String {
+    let text = line.rsplit_once("<!--").map_or(line, |(text, _)| text);
+    let text = text.split_once("kanbridge:").map_or(text, |(_, text)| text);
+    unescape(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
 fn note_token(text: &str) -> Option<&str> {
     let token = text.rsplit_once("<!--")?.1.split_once("-->")?.0.trim();
     (token.starts_with("kb") && syntax::is_id(token)).then_some(token)
@@ -114,6 +121,8 @@ pub fn card(document: &Document, position: Position) -> Card {
     let mut texts = vec![String::new()];
     // The number of each of this card's results, with how many texts stand above it.
     let mut result_places = Vec::new();
+    // Each note, with how many texts and how many results stand above it.
+    let mut notes = Vec::new();
     for part in parts {
         match part.meaning {
             Meaning::Link(link) => {
@@ -128,6 +137,7 @@ pub fn card(document: &Document, position: Position) -> Card {
                 continue;
             }
             Meaning::Note { .. } => {
+                notes.push((note_text(part.text), texts.len(), result_places.len()));
                 texts.push(String::new());
                 continue;
             }
@@ -166,6 +176,11 @@ pub fn card(document: &Document, position: Position) -> Card {
     for (index, text) in texts.iter().enumerate().skip(1).filter(|(_, text)| !text.trim().is_empty()) {
         let precedes_result = result_places.iter().find(|(_, above)| index < *above).map(|(number, _)| *number);
         card.comments.push(Comment { author: None, text: text.trim().to_owned(), is_from_bot: false, precedes_result });
+    }
+    for (text, texts_above, results_above) in notes {
+        let comments_before = texts[1..texts_above].iter().filter(|text| !text.trim().is_empty()).count();
+        let precedes_result = result_places.get(results_above).map(|(number, _)| *number);
+        card.notes.push(PostedNote { text, comments_before, precedes_result });
     }
     if card.due.is_none() {
         card.due = due::find(&card.title, &card.body);

@@ -108,7 +108,11 @@ impl Trello {
         for action in actions {
             let Some(card) = action.data.card.as_ref().map(|card| CardId::from(card.id.as_str())) else { continue };
             let lists = [&action.data.list, &action.data.list_before, &action.data.list_after];
-            let matters = lists.iter().all(|list| list.is_none()) || lists.into_iter().flatten().any(is_watched);
+            // Any move of a card that the engine knows matters, such as that of a failed card out of Failed.
+            let moves_known_card = action.data.list_after.is_some() && self.progress.acknowledged.get(&card).is_some();
+            let matters = moves_known_card
+                || lists.iter().all(|list| list.is_none())
+                || lists.into_iter().flatten().any(is_watched);
             // The token may be a person's. To move the card here they must first move it away, which gives a hint.
             let is_our_move = action.id_member_creator == schema.me.id
                 && action.arrival_list().is_some_and(|list| self.progress.moved_to.holds(&card, &list.to_owned()));

@@ -141,9 +141,14 @@ impl Engine {
 
     /// Releases the cards that are held, and counts them.
     pub fn release_all(&mut self, now: Timestamp) -> usize {
+        self.release_where(|_| true, now)
+    }
+
+    /// The same, for the cards that `chosen` accepts.
+    pub fn release_where(&mut self, chosen: impl Fn(&CardKey) -> bool, now: Timestamp) -> usize {
         self.begin_command(now);
         let is_held = |card: &&TrackedCard| {
-            card.record.is_on_board() && card.record.hold().is_some_and(Hold::is_released_with_all)
+            card.record.is_on_board() && card.record.hold().is_some_and(Hold::is_released_with_all) && chosen(&card.key)
         };
         let held: Vec<CardKey> = self.state.cards.iter().filter(is_held).map(|card| card.key.clone()).collect();
         held.iter().filter(|key| matches!(self.state.update(key, steps::commands::retry), Some(Ok(_)))).count()

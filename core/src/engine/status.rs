@@ -64,8 +64,26 @@ pub struct CardStatus {
     pub reason: String,
     /// Its agent is waiting for an approval.
     pub awaits_approval: bool,
+    /// What it needs from a person, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Need>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequestStatus>,
+}
+
+/// What a card needs from a person, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    Approval,
+    /// Its agent has asked a question.
+    Answer,
+    /// It is held for a reason of its own.
+    Decision,
+    /// It has failed, and nobody has moved it since.
+    Repair,
+    /// It is held for a reason that can fall on many cards at once.
+    Release,
 }
 
 /// A card's pull request, as it was last read.

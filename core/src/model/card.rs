@@ -168,6 +168,16 @@ pub struct Comment {
     pub precedes_result: Option<u32>,
 }
 
+/// Something that we wrote on the card beside a result, such as an agent's question or why it failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PostedNote {
+    pub text: String,
+    /// How many of the card's comments are earlier.
+    pub comments_before: usize,
+    /// The number of the first result that the board shows to be later.
+    pub precedes_result: Option<u32>,
+}
+
 /// All that people can have typed on a card.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CardText {
@@ -282,6 +292,8 @@ pub struct Card {
     pub body: String,
     /// Oldest first.
     pub comments: Vec<Comment>,
+    /// Oldest first. They are for people to read, and reach no agent.
+    pub notes: Vec<PostedNote>,
     /// What people attached; our own files are left out.
     pub attachments: Vec<Attachment>,
     /// Oldest first. A board with `Capabilities::stale_saves` lists them in `read`, texts left empty.
@@ -315,6 +327,7 @@ impl Card {
             is_complete: false,
             body: String::new(),
             comments: Vec::new(),
+            notes: Vec::new(),
             attachments: Vec::new(),
             results: Vec::new(),
             last_result_number: 0,

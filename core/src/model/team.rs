@@ -140,6 +140,31 @@ impl Team {
         self.leads(&connection.to, &connection.from)
     }
 
+    /// The agents whose last answers become the result, if every connection fires and the team ends well.
+    pub fn result_agents(&self) -> BTreeSet<&str> {
+        let members = self.members();
+        let mut agents = BTreeSet::new();
+        for &agent in &members {
+            let outgoing: Vec<&Connection> = self.connections.iter().filter(|it| it.from == agent).collect();
+            if outgoing.is_empty() {
+                agents.insert(agent);
+            } else if outgoing.iter().all(|connection| self.goes_back(connection)) {
+                for back in outgoing {
+                    let is_in_loop = |agent: &str| self.leads(&back.to, agent) && self.leads(agent, &back.from);
+                    // Without a stop keyword, a loop ends at the connection that runs out of rounds first.
+                    let of_loop = self.connections.iter().filter(|it| is_in_loop(&it.from) && is_in_loop(&it.to));
+                    match of_loop.min_by_key(|connection| connection.max_rounds) {
+                        Some(last) if back.stop_keyword.is_none() && !self.goes_back(last) => {
+                            agents.insert(last.from.as_str());
+                        }
+                        _ => agents.extend(members.iter().copied().filter(|member| is_in_loop(member))),
+                    }
+                }
+            }
+        }
+        agents
+    }
+
     /// Whether it returns to an agent through whom alone its sender is reached, as from a reviewer to the writer.
     pub fn goes_back(&self, connection: &Connection) -> bool {
         let without = self.reach([self.first()], |_, other| other.from != connection.to);

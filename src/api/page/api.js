@@ -3,6 +3,7 @@
 /** @import { CardRef, Done } from "./types.js" */
 
 const WRITE_KEY = "kanbridge.write";
+const MAX_KEEPALIVE_LENGTH = 1000;
 
 /** The sign-in link puts the write key in the fragment. */
 export function keepWriteKey() {
@@ -27,9 +28,6 @@ export const cardPath = ({ board, id }) => path`/api/cards/${`${board}/${id}`}`;
 
 /** @param {CardRef} card */
 export const cardLink = ({ board, id }) => path`/boards/${board}/cards/${id}`;
-
-/** Headers with a new idempotency key. A request that is sent again with the same ones is carried out once. */
-export const newIdempotencyKey = () => ({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });
 
 /** @param {Response} response */
 async function answer(response) {
@@ -72,5 +70,8 @@ export async function get(address) {
  */
 export async function send(method, address, body = {}, headers = {}) {
   const all = { ...headers, "Content-Type": "application/json", "X-Kanbridge-Write": localStorage.getItem(WRITE_KEY) ?? "" };
-  return answer(await fetch(address, { method, headers: all, body: JSON.stringify(body) }));
+  const text = JSON.stringify(body);
+  // With `keepalive`, leaving the page does not abort the request. Browsers allow that only for small ones.
+  const request = fetch(address, { method, headers: all, body: text, keepalive: text.length < MAX_KEEPALIVE_LENGTH });
+  return answer(await request.catch(() => Promise.reject(new Error("kanbridge does not answer. Try again once it does."))));
 }

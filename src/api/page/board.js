@@ -1,7 +1,7 @@
 // One board, live. Cards move by dragging, by Shift and an arrow key, or through a dialog.
 
-import { cardLink, cardPath, get, newIdempotencyKey, path, send } from "./api.js";
-import { ask, badge, choice, h, notice, redraw, toast } from "./dom.js";
+import { cardLink, cardPath, get, path, send } from "./api.js";
+import { ask, badge, choice, focusKey, h, input, notice, redraw, toast } from "./dom.js";
 import { number } from "./format.js";
 
 /** @import { BoardView, CardRef, CardView, ColumnView } from "./types.js" */
@@ -9,20 +9,22 @@ import { number } from "./format.js";
 
 const PAGE = 50;
 const MAX_SHOWN = 1000;
+/** How long after Shift is released another key press still belongs to the same move. */
+const KEY_PAUSE_MS = 700;
 
 /**
  * @param {string} board
  * @param {ColumnView} column
  */
 function askForCard(board, column) {
-  const key = newIdempotencyKey();
   const fields = [
-    h("label", {}, "Title", h("input", { name: "title", required: true, autocomplete: "off" })),
+    input("Title", { name: "title", required: true }),
     h("label", {}, "Details", h("textarea", { name: "body", rows: 5 })),
     column.agents.length > 0 && h("p", { class: "faint" }, `A card here starts ${column.agents.join(" or ")}.`),
   ];
-  ask(`Add to ${column.name}`, fields, ["Add"], (values) =>
-    send("POST", path`/api/boards/${board}/cards`, { ...values, column: column.id }, key).then(() => toast(`Added to ${column.name}`)));
+  ask(`Add to ${column.name}`, fields, ["Add"], (values, _, headers) =>
+    send("POST", path`/api/boards/${board}/cards`, { ...values, column: column.id }, headers).then(() => toast(`Added to ${column.name}`)),
+  `add ${board} ${column.id}`);
 }
 
 /**
@@ -36,11 +38,30 @@ export function boardView(name) {
   let columns = [];
   let limit = PAGE;
   let toFocus = "";
+  /** @type {{card: CardView, from: number, to: number} | null} The card that the keyboard moves. */
+  let carried = null;
+  let dropTimer = 0;
+  /** Moves by keyboard are sent one after another. */
+  let moves = Promise.resolve();
+  let movesUnderWay = 0;
+  /** Changes whenever the page moves a card, which outdates a listing that is on its way. */
+  let version = 0;
+  let searchedFor = "";
   /** @type {() => unknown} */
   const outdated = () => element.dispatchEvent(new Event("outdated"));
   const search = h("input", { type: "search", placeholder: "Find a card", "aria-label": "Find a card", input: outdated });
-  const content = h("div", { class: "board-content" });
-  const element = h("div", { class: "page wide" }, h("div", { class: "row title" }, h("h1", {}, name), search), content);
+  const count = h("span", { class: "faint", role: "status" });
+  const trouble = h("div");
+  const content = h("div", { class: "columns" });
+  const element = h("div", { class: "page wide" },
+    h("div", { class: "row title" }, h("h1", {}, name), h("div", { class: "buttons" }, count, search)), trouble, content);
+  addEventListener("keyup", (event) => {
+    if (event.key !== "Shift" || !carried) return;
+    clearTimeout(dropTimer);
+    dropTimer = setTimeout(drop, KEY_PAUSE_MS);
+  });
+  addEventListener("blur", drop);
+  addEventListener("pagehide", drop);
 
   /**
    * @param {CardView} card
@@ -49,8 +70,49 @@ export function boardView(name) {
   async function move(card, column) {
     /** @type {CardRef} */
     const moved = await send("POST", `${cardPath(card)}/move`, { column });
-    toFocus = moved.id;
+    if (document.activeElement?.closest("dialog, .card")?.matches(`dialog, [data-card="${CSS.escape(card.id)}"]`)) toFocus = moved.id;
+    card.id = moved.id;
+    version += 1;
     outdated();
+  }
+
+  /**
+   * Shows the card in a neighbouring column. The board learns only where it ends up, so no agent starts on the way.
+   * @param {CardView} card
+   * @param {number} index The index of the column that shows it.
+   * @param {number} step
+   */
+  function carry(card, index, step) {
+    clearTimeout(dropTimer);
+    const [source, target] = [columns[index], columns[index + step]];
+    if (!target) return;
+    if (carried?.card !== card) drop();
+    carried = { card, from: carried?.from ?? index, to: index + step };
+    source.cards = source.cards.filter((other) => other !== card);
+    source.last = source.last.filter((other) => other !== card);
+    source.total -= 1;
+    target.last.push(card);
+    target.total += 1;
+    version += 1;
+    redraw(content, columns.map(drawColumn));
+    focusKey(card.id);
+    document.activeElement?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  function drop() {
+    clearTimeout(dropTimer);
+    if (!carried) return;
+    const { card, from, to } = carried;
+    const column = columns[to];
+    carried = null;
+    const request = async () => {
+      if (from !== to) await move(card, column.id).then(() => toast(`Moved to ${column.name}`), toast);
+      movesUnderWay -= 1;
+      version += 1;
+      outdated();
+    };
+    movesUnderWay += 1;
+    moves = movesUnderWay === 1 ? request() : moves.then(request);
   }
 
   /**
@@ -60,8 +122,9 @@ export function boardView(name) {
   function drawCard(card, index) {
     const keydown = (/** @type {KeyboardEvent} */ event) => {
       const step = ["ArrowLeft", "", "ArrowRight"].indexOf(event.key) - 1;
-      const target = event.shiftKey && Math.abs(step) === 1 && columns[index + step];
-      if (target) move(card, target.id).then(() => toast(`Moved to ${target.name}`), toast);
+      if (!event.shiftKey || Math.abs(step) !== 1) return;
+      event.preventDefault();
+      carry(card, index, step);
     };
     const askToMove = () => {
       const field = choice("Column", "column", columns.map((column) => [column.id, column.name]), columns[index].id);
@@ -78,7 +141,7 @@ export function boardView(name) {
     const mentions = card.assignees.map((name) => `@${name}`).filter((mention) => !card.title.includes(mention));
     const facts = [card.key, card.state !== "done" && card.agent, ...mentions, card.priority !== "normal" && card.priority];
     const meta = facts.filter(Boolean).join(" · ");
-    return h("li", { class: `card ${card.state ?? ""} ${card.closed ? "closed" : ""}`, draggable: "true", dragstart, dragend, keydown },
+    return h("li", { class: `card ${card.state ?? ""} ${card.closed ? "closed" : ""}`, "data-card": card.id, draggable: "true", dragstart, dragend, keydown },
       h("div", { class: "row" },
         h("a", { href: cardLink(card), draggable: "false", "data-key": card.id }, card.title || "Untitled"),
         h("button", { class: "quiet small", "aria-label": `Move ${card.title}`, "data-key": `move ${card.id}`, click: askToMove }, "⇄")),
@@ -95,7 +158,7 @@ export function boardView(name) {
       if (dragged) event.preventDefault();
       section.classList.toggle("target", dragged !== null);
     };
-    const drop = (/** @type {DragEvent} */ event) => {
+    const dropDragged = (/** @type {DragEvent} */ event) => {
       event.preventDefault();
       if (dragged) move(dragged, column.id).catch(toast);
     };
@@ -105,7 +168,7 @@ export function boardView(name) {
     };
     const hidden = column.total - column.cards.length - column.last.length;
     /** @type {HTMLElement} */
-    const section = h("section", { class: "column", "aria-label": column.name, dragover, drop, dragleave: () => section.classList.remove("target") },
+    const section = h("section", { class: "column", "aria-label": column.name, dragover, drop: dropDragged, dragleave: () => section.classList.remove("target") },
       h("div", { class: "row" },
         h("h2", {}, column.name, h("span", { class: "faint count" }, number(column.total), column.limit !== null && ` / ${column.limit}`)),
         h("button", { class: "quiet small", "aria-label": `Add to ${column.name}`, "data-key": `add ${column.id}`, click: () => askForCard(name, column) }, "+")),
@@ -116,14 +179,25 @@ export function boardView(name) {
     return section;
   }
 
+  /** Counts the matches of a search, and brings the first into view once the search has changed. */
+  function showMatches(/** @type {string} */ sought) {
+    const total = columns.reduce((all, column) => all + column.total, 0);
+    count.textContent = sought && `${number(total)} ${total === 1 ? "match" : "matches"}`;
+    if (sought && sought !== searchedFor) content.querySelector(".column:has(.card)")?.scrollIntoView({ block: "nearest", inline: "start" });
+    searchedFor = sought;
+  }
+
   async function refresh() {
+    const [sought, askedAt] = [search.value, version];
     /** @type {BoardView} */
-    const board = await get(path`/api/boards/${name}?limit=${limit}&search=${search.value}`);
-    // A redraw would end the drag.
-    if (dragged) return false;
+    const board = await get(path`/api/boards/${name}?limit=${limit}&search=${sought}`);
+    // A redraw would end the drag, or put the card back. The end of either asks for a refresh.
+    if (dragged || carried || movesUnderWay || askedAt !== version) return false;
     columns = board.columns;
-    redraw(content, notice(board.error), h("div", { class: "columns", "data-key": "columns" }, columns.map(drawColumn)));
-    /** @type {HTMLElement | null} */ (content.querySelector(`a[data-key="${CSS.escape(toFocus)}"]`))?.focus();
+    redraw(trouble, notice(board.error));
+    redraw(content, columns.map(drawColumn));
+    showMatches(sought);
+    if (toFocus) focusKey(toFocus);
     toFocus = "";
     return board.stale;
   }

@@ -1,37 +1,30 @@
-// One card: its text, its actions, and its timeline.
+// One card: its conversation as it stands on the board, and its runs.
 
-import { cardLink, cardPath, get, newIdempotencyKey, path, send } from "./api.js";
-import { action, badge, h, notice, redraw, toast } from "./dom.js";
+import { cardLink, cardPath, get, path } from "./api.js";
+import { badge, h, notice, redraw } from "./dom.js";
 import { moment } from "./format.js";
+import { prose } from "./prose.js";
+import { replyBox } from "./reply.js";
 import { runPanel } from "./run.js";
 
-/** @import { CardRef, Content, PullRequestStatus, TransitionView, Why } from "./types.js" */
+/** @import { CardRef, Conversation, ConversationEntry, PullRequestStatus, TransitionView, Why } from "./types.js" */
 /** @import { View } from "./main.js" */
 
-/** @param {Why} why */
-function actions(why) {
-  const act = (/** @type {string} */ label, /** @type {string} */ verb, kind = "") =>
-    action(label, () => send("POST", `${cardPath(why)}/${verb}`), kind);
-  const cancel = act("Cancel", "cancel");
-  if (why.awaits_approval) return [act("Approve", "approve", "primary"), act("Deny", "deny"), cancel];
-  if (why.state === "held") return [act("Release", "retry", "primary"), cancel];
-  if (why.state === "waiting") return [act("Start now", "retry"), cancel];
-  if (why.state === "running" || why.state === "queued" || why.state === "writing") return [cancel];
-  return why.state === "failed" || why.column === why.transition.column ? [act("Retry", "retry", "primary")] : [];
-}
+/** On a hosted board a read costs requests, so while the card's state stays the same, reads are this far apart. */
+const HOSTED_PAUSE_MS = 10_000;
+const KINDS = { brief: "Brief", attachment: "Attachment", result: "Result", comment: "Comment", note: "Note" };
 
 /**
- * @param {Why | Content} card
- * @param {Why | null} why
+ * @param {Why | Conversation} card
+ * @param {HTMLElement[]} buttons
  */
-function heading(card, why) {
+function heading(card, buttons) {
   const isWebAddress = /^https?:/.test(card.url ?? "");
   return [
-    h("p", { class: "faint" }, h("a", { href: path`/boards/${card.board}` }, card.board), card.column && ` / ${card.column}`,
-      card.key && ` · ${card.key}`, isWebAddress && " · ", isWebAddress && h("a", { href: card.url, rel: "noreferrer" }, "Open on its board")),
-    h("div", { class: "row title" }, h("h1", {}, card.title), h("div", { class: "buttons" }, why && actions(why))),
+    h("p", { class: "faint" }, h("a", { href: path`/boards/${card.board}`, "data-key": "board" }, card.board), card.column && ` / ${card.column}`,
+      card.key && ` · ${card.key}`, isWebAddress && " · ", isWebAddress && h("a", { href: card.url ?? "", rel: "noreferrer", "data-key": "vendor" }, "Open on its board")),
+    h("div", { class: "row title" }, h("h1", {}, card.title || "Untitled"), h("div", { class: "buttons" }, buttons)),
     h("p", { class: "meta" }, badge(card.state), card.reason),
-    why?.pull_request && pullRequest(why.pull_request),
   ];
 }
 
@@ -39,18 +32,17 @@ function heading(card, why) {
 function pullRequest({ number, url, state, branch, checks, reviews }) {
   const link = (/** @type {string} */ label, /** @type {string | null | undefined} */ address) =>
     address && /^https?:/.test(address) ? h("a", { href: address, rel: "noreferrer" }, label) : label;
-  return h("div", { class: "panel pull-request" },
+  return h("li", { class: "panel pull-request" },
     h("p", {}, h("strong", {}, link(`Pull request #${number}`, url)), ` is ${state} `, h("span", { class: "faint" }, branch)),
     ...checks.map((check) => h("p", {}, "Check ", link(check.name, check.url), `: ${check.state}`)),
     ...reviews.map((review) => h("p", {}, `Review by ${review.by}: ${review.verdict.replace("_", " ")}`)));
 }
 
-/** @param {Content} content */
-function bodyAndComments({ body, comments }) {
-  return [
-    h("p", { class: body ? "text" : "faint" }, body || "This card has no details."),
-    ...comments.map(({ by, text }) => h("div", { class: "comment" }, by && h("strong", {}, by), h("p", { class: "text" }, text))),
-  ];
+/** @param {ConversationEntry} entry */
+function drawEntry({ kind, by, rendered }) {
+  return h("li", { class: `panel ${kind}` },
+    h("p", { class: "faint" }, h("strong", {}, KINDS[kind]), kind === "note" ? " by kanbridge" : by && ` by ${by}`),
+    rendered.length ? prose(rendered) : h("p", { class: "faint" }, "No details."));
 }
 
 /**
@@ -59,35 +51,25 @@ function bodyAndComments({ body, comments }) {
  */
 export function cardView(card) {
   const head = h("div");
-  const details = h("div");
+  const trouble = h("div");
+  const entries = h("ol", { class: "conversation" });
+  const conversationSection = h("section", {}, h("h2", {}, "Conversation"), trouble, entries);
   const timeline = h("ol", { class: "timeline" });
+  const element = h("div", { class: "page" }, head, h("div", { class: "split" }, conversationSection, h("section", {}, h("h2", {}, "Runs"), timeline)));
   /** @type {Map<string, ReturnType<typeof runPanel>>} */
   const panels = new Map();
-  /** @type {Content | null} */
-  let content = null;
-  /** The state that the card had when its content was last read. */
-  let readAt = "";
-  let commentKey = newIdempotencyKey();
+  /** @type {Conversation | null} */
+  let conversation = null;
+  /** @type {ReturnType<typeof replyBox> | null} */
+  let reply = null;
+  /** When the conversation was last read, and the state that the card had then. */
+  let lastRead = { at: 0, state: "" };
+  let mayHaveChanged = false;
 
-  const text = h("textarea", { rows: 3, required: true, "aria-label": "Comment", placeholder: "Feedback, or the reply to a question" });
-  text.addEventListener("input", () => (commentKey = newIdempotencyKey()));
-  const post = h("button", {}, "Comment");
-  async function submit(/** @type {SubmitEvent} */ event) {
-    event.preventDefault();
-    post.disabled = true;
-    try {
-      card = await send("POST", `${cardPath(card)}/comments`, { text: text.value }, commentKey);
-      text.value = "";
-      readAt = "";
-      element.dispatchEvent(new Event("outdated"));
-    } catch (error) {
-      toast(error);
-    }
-    post.disabled = false;
+  function readAgain() {
+    lastRead.state = "";
+    element.dispatchEvent(new Event("outdated"));
   }
-  const element = h("div", { class: "page" }, head, h("div", { class: "split" },
-    h("section", {}, h("h2", {}, "Timeline"), timeline),
-    h("section", {}, h("h2", {}, "On the card"), h("div", { class: "panel" }, details, h("form", { submit }, text, post)))));
 
   /** Each step's element is made once, so that what a person has opened or selected is kept. */
   function drawStep(/** @type {TransitionView} */ step, /** @type {boolean} */ latest) {
@@ -104,34 +86,50 @@ export function cardView(card) {
     });
   }
 
-  /** A card that had no id is found again by its title once it has changed. */
-  async function readContent() {
+  /** A card that has no id is found again by its title once its text has changed. */
+  async function readConversation() {
     const byTitle = (/** @type {Error} */ error) =>
-      card.id.startsWith("~") && content ? get(path`/api/cards/${content.title}/content`) : Promise.reject(error);
-    /** @type {Content} */
-    const read = await get(`${cardPath(card)}/content`).catch(byTitle);
-    if (read.id !== card.id) element.dispatchEvent(new Event("outdated"));
-    if (JSON.stringify([read.body, read.comments]) !== JSON.stringify([content?.body, content?.comments])) redraw(details, bodyAndComments(read));
+      card.id.startsWith("~") && conversation ? get(path`/api/cards/${conversation.title}/conversation`) : Promise.reject(error);
+    /** @type {Conversation} */
+    const read = await get(`${cardPath(card)}/conversation`).catch(byTitle);
+    if (read.id !== card.id) readAgain();
+    if (JSON.stringify([read.entries, read.pull_request]) !== JSON.stringify([conversation?.entries, conversation?.pull_request])) {
+      redraw(entries, read.entries.map(drawEntry), read.pull_request && pullRequest(read.pull_request));
+    }
+    redraw(trouble);
     card = read;
-    content = read;
+    conversation = read;
     history.replaceState(null, "", cardLink(card));
   }
 
   async function refresh() {
     /** @type {Why | null} Null for a card that has never reached a route. */
     const why = await get(cardPath(card)).catch(() => null);
-    // On a hosted board a read costs requests, so it waits for a change of state.
-    const now = `${why?.state} ${why?.transition.began}`;
-    if (!content?.url || readAt !== now) await readContent().catch((error) => redraw(details, notice(error.message)));
-    readAt = now;
-    const shown = why ?? content;
+    const state = `${why?.state} ${why?.transition.began}`;
+    const isDue = mayHaveChanged && Date.now() - lastRead.at > HOSTED_PAUSE_MS;
+    if (!conversation?.url || lastRead.state !== state || isDue) {
+      lastRead = { at: Date.now(), state };
+      mayHaveChanged = false;
+      await readConversation().catch((error) => redraw(trouble, notice(error.message)));
+    }
+    const shown = why ?? conversation;
     if (shown) {
-      redraw(head, heading(shown, why));
+      reply ??= replyBox(shown, () => card, readAgain);
+      if (!reply.element.isConnected) conversationSection.append(reply.element);
+      redraw(head, heading(shown, reply.update(why)));
       document.title = `${shown.title} · kanbridge`;
     }
     const steps = why ? [...why.history, why.transition] : [];
     await Promise.all(steps.flatMap((step) => drawStep(step, step === why?.transition)));
+    return mayHaveChanged;
   }
 
-  return { title: "Card", element, refresh, concerns: (news) => news.board === card.board && (news.type === "board" || news.id === card.id) };
+  /** @type {View["concerns"]} */
+  function concerns(news) {
+    const isConcerned = news.board === card.board && (news.type === "board" || news.id === card.id);
+    mayHaveChanged ||= isConcerned && news.type !== "log";
+    return isConcerned;
+  }
+
+  return { title: "Card", element, refresh, concerns };
 }

@@ -40,19 +40,25 @@ export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
- * Replaces an element's children. An element with a `data-key` keeps its focus and its scroll position.
+ * Replaces an element's children. An element with a `data-key` keeps its focus and its scroll position. If the
+ * focused one has gone, the parent takes the focus, so that Tab goes on from there.
  * @param {HTMLElement} parent
  * @param {...(Child | Child[])} children
  */
 export function redraw(parent, ...children) {
   const keyed = () => [...parent.querySelectorAll("[data-key]")].map((it) => /** @type {HTMLElement} */ (it));
   const focused = document.activeElement?.getAttribute("data-key");
+  const hadFocus = parent.contains(document.activeElement);
   const scrolled = new Map(keyed().map((it) => [it.dataset.key, { left: it.scrollLeft, top: it.scrollTop }]));
   parent.replaceChildren(...filled(h("div"), {}, children).childNodes);
   for (const element of keyed()) {
     const place = scrolled.get(element.dataset.key);
     if (place?.left || place?.top) element.scrollTo(place);
     if (element.dataset.key === focused) element.focus({ preventScroll: true });
+  }
+  if (hadFocus && !parent.contains(document.activeElement)) {
+    parent.tabIndex = -1;
+    parent.focus({ preventScroll: true });
   }
 }
 
@@ -67,37 +73,103 @@ export function toast(what) {
   toastTimer = setTimeout(() => (element.className = ""), what instanceof Error ? 8000 : 3000);
 }
 
+/** The keys of the actions whose requests are under way. */
+const busy = new Set();
+
 /**
  * A button that shows the outcome of its request in a toast.
  * @param {string} label
- * @param {() => Promise<Done>} work
+ * @param {() => Promise<Done | void>} work
+ * @param {string} key Stands for the button across redraws.
  */
-export function action(label, work, kind = "") {
-  return h("button", { class: kind, "data-key": label, click: () => work().then((done) => toast(done.message), toast) }, label);
+export function action(label, work, kind = "", key = label) {
+  const click = (/** @type {MouseEvent} */ event) => {
+    // The second click of a double click may land on a button that has taken the first one's place.
+    if (event.detail > 1 || busy.has(key)) return;
+    busy.add(key);
+    work().then((done) => done && toast(done.message), toast).finally(() => busy.delete(key));
+  };
+  return h("button", { class: kind, "data-key": key, click }, label);
+}
+
+/**
+ * Keeps what is typed into the fields in `parent` for as long as the tab is open, and puts it back if there is any.
+ * @param {HTMLElement} parent
+ * @param {string} name
+ */
+export function keepDraft(parent, name) {
+  const item = `kanbridge.draft ${name}`;
+  const fields = /** @type {HTMLInputElement[]} */ ([...parent.querySelectorAll("input, textarea")]);
+  const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+  /** @type {{key: string, values: string[]} | null} */
+  const kept = JSON.parse(sessionStorage.getItem(item) ?? "null");
+  let key = kept?.key ?? newKey();
+  const discard = () => {
+    for (const field of fields) field.value = field.defaultValue;
+    fields[0].focus();
+    forget();
+  };
+  const note = h("p", { class: "faint" }, "This text has not been sent yet. ", h("button", { type: "button", class: "quiet", click: discard }, "Discard it"));
+  function forget() {
+    sessionStorage.removeItem(item);
+    key = newKey();
+    note.remove();
+  }
+  if (kept?.values.some(Boolean)) {
+    fields.forEach((field, index) => (field.value = kept.values[index] ?? ""));
+    parent.append(note);
+  }
+  parent.addEventListener("input", () => {
+    key = newKey();
+    sessionStorage.setItem(item, JSON.stringify({ key, values: fields.map((field) => field.value) }));
+  });
+  // The same text goes with the same key, so sending it again after a lost answer posts it once.
+  return { forget, idempotencyKey: () => ({ "Idempotency-Key": key }) };
 }
 
 /**
  * A dialog that stays open, and shows the error, until `submit` succeeds.
  * @param {string} title
  * @param {Child[]} fields
- * @param {string[]} buttons The first is the main one.
- * @param {(values: Record<string, string>, button: string) => Promise<unknown>} submit
+ * @param {string[]} buttons The first is the main one, and only it needs valid fields.
+ * @param {(values: Record<string, string>, button: string, headers?: Record<string, string>) => Promise<unknown>} submit
+ * @param {string} [draftName] With one, what is typed outlives the dialog.
  */
-export function ask(title, fields, buttons, submit) {
+export function ask(title, fields, buttons, submit, draftName) {
   const error = h("p", { class: "trouble", role: "alert" });
   const form = h("form", {}, h("h2", {}, title), fields, error, h("div", { class: "buttons" },
-    buttons.map((label, index) => h("button", { class: index ? "" : "primary" }, label)),
+    buttons.map((label, index) => h("button", { class: index ? "" : "primary", formnovalidate: index > 0 }, label)),
     h("button", { type: "button", class: "quiet", click: () => dialog.close() }, "Close")));
+  const draft = draftName ? keepDraft(form, draftName) : null;
+  const opener = document.activeElement?.getAttribute("data-key") ?? "";
+  const close = () => {
+    dialog.remove();
+    // The button that opened it may have been drawn again.
+    if (document.activeElement === document.body) focusKey(opener);
+  };
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
-  form.addEventListener("submit", (event) => {
+  const dialog = h("dialog", { "aria-label": title, close }, form);
+  form.addEventListener("input", () => (error.textContent = ""));
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
+    if (form.ariaBusy === "true") return;
+    form.ariaBusy = "true";
     const values = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
-    submit(values, event.submitter?.textContent ?? "").then(() => dialog.close(), (failure) => (error.textContent = failure.message));
+    try {
+      await submit(values, event.submitter?.textContent ?? "", draft?.idempotencyKey());
+      draft?.forget();
+      dialog.close();
+    } catch (failure) {
+      error.textContent = /** @type {Error} */ (failure).message;
+    }
+    form.ariaBusy = "false";
   });
   document.body.append(dialog);
   dialog.showModal();
 }
+
+/** @param {string} key */
+export const focusKey = (key) => /** @type {HTMLElement | null} */ (document.querySelector(`[data-key="${CSS.escape(key)}"]`))?.focus();
 
 /**
  * @param {string} label
@@ -105,10 +177,16 @@ export function ask(title, fields, buttons, submit) {
  * @param {[value: string, text: string][]} options
  * @param {string} [chosen]
  */
-export function choice(label, name, options, chosen) {
+export function choice(label, name, options, chosen, required = false) {
   const each = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("label", {}, label, h("select", { name, "aria-label": label }, each));
+  return h("label", {}, label, h("select", { name, required, "aria-label": label }, each));
 }
+
+/**
+ * @param {string} label
+ * @param {Attributes} attributes
+ */
+export const input = (label, attributes) => h("label", {}, label, h("input", { autocomplete: "off", ...attributes }));
 
 /** @param {CardState | null} state */
 export const badge = (state) => state && h("span", { class: `badge ${state}` }, state);

@@ -30,9 +30,12 @@ function chooseView() {
   return section === "flow" ? flowView() : overview();
 }
 
-async function drawNavigation() {
+/** Draws what every view shows. */
+async function drawFrame() {
   /** @type {Overview} */
-  const { boards } = await get("/api/overview");
+  const { boards, setup_error } = await get("/api/overview?limit=0");
+  part("#setup-error").hidden = !setup_error;
+  part("#setup-error").textContent = setup_error;
   const links = [["/", "Overview"], ...boards.map(({ name }) => [path`/boards/${name}`, name]), ["/flow", "Flow"]];
   redraw(part("nav"), links.map(([href, text]) => {
     const here = `${location.pathname}/`.startsWith(href === "/" ? "//" : `${href}/`);
@@ -47,13 +50,15 @@ async function drawNavigation() {
 function paced(work) {
   let busy = false;
   let again = false;
+  let repeat = 0;
   return async function run() {
     again = true;
     while (again && !busy) {
       busy = true;
       again = false;
       const start = performance.now();
-      if (await work().catch(toast)) setTimeout(run, REPEAT_AFTER_MS);
+      clearTimeout(repeat);
+      if (await work().catch(toast)) repeat = setTimeout(run, REPEAT_AFTER_MS);
       await new Promise((resolve) => setTimeout(resolve, Math.max(MIN_PAUSE_MS, 3 * (performance.now() - start))));
       busy = false;
     }
@@ -92,11 +97,11 @@ keepWriteKey();
 keepTheme();
 const view = chooseView();
 const refresh = paced(view.refresh);
-const refreshNavigation = paced(drawNavigation);
+const refreshFrame = paced(drawFrame);
 document.title = `${view.title} · kanbridge`;
 part("main").append(view.element);
 view.element.addEventListener("outdated", refresh);
 listen((news) => {
-  if (news.type === "all") refreshNavigation();
+  if (news.type === "all") refreshFrame();
   if (news.type === "all" || view.concerns(news)) refresh();
 });

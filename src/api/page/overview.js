@@ -1,12 +1,15 @@
 // All boards at a glance.
 
-import { cardLink, get, path, send } from "./api.js";
-import { action, badge, h, notice, redraw, table } from "./dom.js";
+import { get, path, send } from "./api.js";
+import { action, h, notice, redraw, table } from "./dom.js";
 import { dollars, duration, moment, number, sum, tokensOf } from "./format.js";
+import { todoList } from "./todo.js";
 
-/** @import { BoardOverview, CardState, CardStatus, Overview } from "./types.js" */
+/** @import { BoardOverview, CardState, Overview } from "./types.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { View } from "./main.js" */
+
+const FIRST_LIMIT = 8;
 
 /**
  * @param {string} title
@@ -18,23 +21,17 @@ const panel = (title, ...content) => h("section", { class: "panel" }, h("h2", {}
 const empty = (text) => h("p", { class: "faint" }, text);
 
 /** @param {Overview} all */
-function figures({ boards, hours }) {
+function figures({ boards, hours, needs_person_total }) {
   /** @param {CardState[]} states */
   const cards = (...states) => sum(boards.flatMap((board) => states.map((state) => board.cards[state] ?? 0))) ?? 0;
   const shown = [
     ["Running", number(cards("running", "writing"))],
     ["In the queue", number(cards("queued", "waiting"))],
-    ["Need a person", number(cards("held", "failed"))],
+    ["Need a person", number(needs_person_total)],
     ["Attempts in 24 hours", number(sum(hours.map((hour) => hour.runs)))],
     ["Cost in 24 hours", dollars(sum(hours.map((hour) => hour.cost_usd)))],
   ];
   return h("dl", { class: "stats" }, shown.map(([name, value]) => h("div", { class: "panel" }, h("dt", {}, name), h("dd", {}, value))));
-}
-
-/** @param {CardStatus} card */
-function cardNeedingPerson(card) {
-  const link = h("a", { href: cardLink(card), "data-key": cardLink(card) }, card.title);
-  return h("li", {}, h("div", { class: "row" }, link, badge(card.state)), h("p", { class: "faint clamp" }, card.reason));
 }
 
 /** @param {BoardOverview} board */
@@ -68,8 +65,11 @@ function chart(hours) {
   ];
 }
 
-/** @param {Overview} all */
-function page(all) {
+/**
+ * @param {Overview} all
+ * @param {() => void} showMore
+ */
+function page(all, showMore) {
   /** @param {string} board */
   const on = (board) => (all.boards.length > 1 ? ` · ${board}` : "");
   const stages = all.stages.map(({ board, column, done, failed, waited_seconds, worked_seconds }) =>
@@ -77,14 +77,13 @@ function page(all) {
   const usage = all.usage.map((row) => [row.agent + on(row.board), number(row.runs), number(tokensOf(row)), dollars(row.cost_usd) + (row.estimated_usd ? " (estimate)" : "")]);
   return [
     h("div", { class: "row title" }, h("h1", {}, "Overview"),
-      action(all.paused ? "Resume" : "Pause", () => send("POST", all.paused ? "/api/resume" : "/api/pause"))),
+      action(all.paused ? "Resume" : "Pause", () => send("POST", all.paused ? "/api/resume" : "/api/pause"), "", "pause")),
     notice(all.paused && "Paused: nothing new starts."),
-    notice(all.setup_error),
     ...all.paused_executors.map(({ name, reason }) => notice(`Executor ${name} is paused: ${reason}`)),
     figures(all),
     h("div", { class: "panels" },
-      panel("Needs a person", all.needs_person.length ? h("ul", { class: "list", "data-key": "needs-person" }, all.needs_person.map(cardNeedingPerson)) : empty("No card needs a person.")),
-      panel("Boards", h("ul", { class: "list", "data-key": "boards" }, all.boards.map(health))),
+      panel("Needs a person", todoList(all, showMore)),
+      panel("Boards", h("ul", { class: "list" }, all.boards.map(health))),
       panel("Time per stage", stages.length ? table(["Column", "Done", "Failed", "Mean wait", "Mean work"], stages) : empty("No stage has ended yet.")),
       panel("Spending", chart(all.hours), usage.length > 0 && table(["Agent", "Attempts", "Tokens", "Cost"], usage))),
   ];
@@ -93,10 +92,15 @@ function page(all) {
 /** @returns {View} */
 export function overview() {
   const element = h("div", { class: "page" });
+  let limit = FIRST_LIMIT;
+  const showMore = () => {
+    limit *= 4;
+    element.dispatchEvent(new Event("outdated"));
+  };
   return {
     title: "Overview",
     element,
     concerns: (news) => news.type !== "log",
-    refresh: async () => redraw(element, page(await get("/api/overview"))),
+    refresh: async () => redraw(element, page(await get(`/api/overview?limit=${limit}`), showMore)),
   };
 }

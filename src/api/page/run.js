@@ -3,31 +3,16 @@
 import { cardPath, get, path } from "./api.js";
 import { h, redraw, toast } from "./dom.js";
 import { dollars, duration, number, tokensOf } from "./format.js";
+import { prose } from "./prose.js";
 
-/** @import { CardRef, LogPiece, Piece, RunDetail, RunView } from "./types.js" */
+/** @import { CardRef, LogPiece, RunDetail, RunView } from "./types.js" */
 
 const MAX_LOG_LENGTH = 1 << 20;
-const MAX_NESTING = 100;
-
-/** @param {Piece[]} pieces */
-function rendered(pieces) {
-  /** @type {HTMLElement[]} */
-  const open = [h("div", { class: "prose" })];
-  for (const piece of pieces) {
-    const parent = open[Math.min(open.length, MAX_NESTING) - 1];
-    if (piece.type === "close") open.pop();
-    else if (piece.type === "text") parent.append(piece.value);
-    else if (piece.type === "link") open.push(parent.appendChild(h("a", { href: piece.value, rel: "noreferrer nofollow", target: "_blank" })));
-    else if (piece.type === "numbered") open.push(parent.appendChild(h("ol", { start: piece.value })));
-    else open.push(parent.appendChild(document.createElement(piece.value)));
-  }
-  return open[0];
-}
 
 /** @param {RunDetail["changes"]} changes */
 function differences(changes) {
   const tags = /** @type {const} */ ({ same: "span", removed: "del", added: "ins" });
-  return h("pre", { class: "diff" }, changes.map(({ change, text }) => h(tags[change], {}, text)));
+  return h("pre", { class: "diff", tabindex: 0 }, changes.map(({ change, text }) => h(tags[change], {}, text)));
 }
 
 /** @param {RunView} run */
@@ -92,8 +77,8 @@ export function runPanel(card, open) {
     const wanted = version;
     /** @type {RunDetail} */
     const detail = await get(address);
-    const prompt = h("div", {}, h("h3", {}, "System prompt"), h("pre", {}, detail.system_prompt), h("h3", {}, "Prompt"), h("pre", {}, detail.prompt));
-    views = { Output: detail.output !== null && rendered(detail.rendered), Log: log, Changes: detail.changes.length > 0 && differences(detail.changes), Prompt: prompt };
+    const prompt = h("div", {}, h("h3", {}, "System prompt"), h("pre", { tabindex: 0 }, detail.system_prompt), h("h3", {}, "Prompt"), h("pre", { tabindex: 0 }, detail.prompt));
+    views = { Output: detail.output !== null && prose(detail.rendered), Log: log, Changes: detail.changes.length > 0 && differences(detail.changes), Prompt: prompt };
     loadedVersion = wanted;
     show();
   }

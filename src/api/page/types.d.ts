@@ -78,6 +78,13 @@ export interface components {
             name: components["schemas"]["BoardName"];
             stale: boolean;
         };
+        BulkHold: {
+            board: components["schemas"]["BoardName"];
+            cards: components["schemas"]["CardStatus"][];
+            reason: string;
+            /** Format: uint */
+            total: number;
+        };
         CardId: string;
         CardPage: {
             cards: components["schemas"]["CardView"][];
@@ -98,6 +105,7 @@ export interface components {
             column: string | null;
             id: components["schemas"]["CardId"];
             key: string | null;
+            needs?: components["schemas"]["Need"] | null;
             pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string;
             state: components["schemas"]["CardState"];
@@ -162,6 +170,7 @@ export interface components {
             comments: components["schemas"]["Said"][];
             id: components["schemas"]["CardId"];
             key: string | null;
+            notes: string[];
             priority: components["schemas"]["Priority"];
             pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string | null;
@@ -170,6 +179,27 @@ export interface components {
             state: components["schemas"]["CardState"] | null;
             title: string;
             url: string | null;
+        };
+        Conversation: {
+            agent: string | null;
+            assignees: string[];
+            board: components["schemas"]["BoardName"];
+            closed: boolean;
+            column: string;
+            entries: components["schemas"]["ConversationEntry"][];
+            id: components["schemas"]["CardId"];
+            key: string | null;
+            priority: components["schemas"]["Priority"];
+            pull_request?: components["schemas"]["PullRequestStatus"] | null;
+            reason: string | null;
+            state: components["schemas"]["CardState"] | null;
+            title: string;
+            url: string | null;
+        };
+        ConversationEntry: {
+            by: string | null;
+            kind: components["schemas"]["EntryKind"];
+            rendered: components["schemas"]["Piece"][];
         };
         DiffLine: {
             /** @constant */
@@ -187,6 +217,8 @@ export interface components {
         Done: {
             message: string;
         };
+        /** @enum {string} */
+        EntryKind: "brief" | "attachment" | "result" | "comment" | "note";
         ErrorBody: {
             error: string;
         };
@@ -230,6 +262,7 @@ export interface components {
         };
         Line: {
             from: string;
+            keys: components["schemas"]["Wiring"] | null;
             keyword: string | null;
             label: string;
             lit: boolean;
@@ -243,6 +276,7 @@ export interface components {
         Logs: {
             runs: components["schemas"]["RunLog"][];
         };
+        Need: "approval" | "answer" | "decision" | "repair" | "release";
         News: {
             board: components["schemas"]["BoardName"];
             /** @constant */
@@ -270,8 +304,11 @@ export interface components {
         };
         Overview: {
             boards: components["schemas"]["BoardOverview"][];
+            bulk_holds: components["schemas"]["BulkHold"][];
             hours: components["schemas"]["Hour"][];
             needs_person: components["schemas"]["CardStatus"][];
+            /** Format: uint */
+            needs_person_total: number;
             paused: boolean;
             paused_executors: components["schemas"]["PausedExecutor"][];
             setup_error: string | null;
@@ -382,6 +419,10 @@ export interface components {
             by: string | null;
             text: string;
         };
+        Saved: {
+            edit: string | null;
+            message: string;
+        };
         Spent: {
             /** Format: uint64 */
             cached_input_tokens?: number | null;
@@ -450,6 +491,8 @@ export interface components {
         };
         Tile: {
             detail: string;
+            /** @default false */
+            gives_result: boolean;
             id: string;
             name: string;
             /** Format: uint */
@@ -476,6 +519,7 @@ export interface components {
             history: components["schemas"]["TransitionView"][];
             id: components["schemas"]["CardId"];
             key: string | null;
+            needs?: components["schemas"]["Need"] | null;
             pull_request?: components["schemas"]["PullRequestStatus"] | null;
             reason: string;
             running: boolean;
@@ -483,6 +527,22 @@ export interface components {
             title: string;
             transition: components["schemas"]["TransitionView"];
             url: string | null;
+        };
+        Wiring: {
+            agent: string | null;
+            /** Format: double */
+            cooldown_seconds: number | null;
+            /** Format: double */
+            idle_seconds: number | null;
+            keyword: string | null;
+            /** Format: uint */
+            lines: number | null;
+            /** Format: uint32 */
+            max_rounds: number | null;
+            stop_keyword: string | null;
+            template: string | null;
+            transform: string | null;
+            trigger: string | null;
         };
     };
     responses: never;
@@ -498,6 +558,7 @@ export type BoardName = components['schemas']['BoardName'];
 export type BoardOverview = components['schemas']['BoardOverview'];
 export type BoardStatus = components['schemas']['BoardStatus'];
 export type BoardView = components['schemas']['BoardView'];
+export type BulkHold = components['schemas']['BulkHold'];
 export type CardId = components['schemas']['CardId'];
 export type CardPage = components['schemas']['CardPage'];
 export type CardRef = components['schemas']['CardRef'];
@@ -510,8 +571,11 @@ export type ColumnId = components['schemas']['ColumnId'];
 export type ColumnView = components['schemas']['ColumnView'];
 export type ConnectionEntry = components['schemas']['ConnectionEntry'];
 export type Content = components['schemas']['Content'];
+export type Conversation = components['schemas']['Conversation'];
+export type ConversationEntry = components['schemas']['ConversationEntry'];
 export type DiffLine = components['schemas']['DiffLine'];
 export type Done = components['schemas']['Done'];
+export type EntryKind = components['schemas']['EntryKind'];
 export type ErrorBody = components['schemas']['ErrorBody'];
 export type ExecutorName = components['schemas']['ExecutorName'];
 export type Flow = components['schemas']['Flow'];
@@ -520,6 +584,7 @@ export type Hour = components['schemas']['Hour'];
 export type Line = components['schemas']['Line'];
 export type LogPiece = components['schemas']['LogPiece'];
 export type Logs = components['schemas']['Logs'];
+export type Need = components['schemas']['Need'];
 export type News = components['schemas']['News'];
 export type Overview = components['schemas']['Overview'];
 export type PausedExecutor = components['schemas']['PausedExecutor'];
@@ -537,6 +602,7 @@ export type RunDetail = components['schemas']['RunDetail'];
 export type RunLog = components['schemas']['RunLog'];
 export type RunView = components['schemas']['RunView'];
 export type Said = components['schemas']['Said'];
+export type Saved = components['schemas']['Saved'];
 export type Spent = components['schemas']['Spent'];
 export type Stage = components['schemas']['Stage'];
 export type Status = components['schemas']['Status'];
@@ -544,5 +610,6 @@ export type TeamEntry = components['schemas']['TeamEntry'];
 export type Tile = components['schemas']['Tile'];
 export type TransitionView = components['schemas']['TransitionView'];
 export type Why = components['schemas']['Why'];
+export type Wiring = components['schemas']['Wiring'];
 export type $defs = Record<string, never>;
 export type operations = Record<string, never>;

@@ -13,7 +13,7 @@ use crate::api::extract::{IdempotencyKey, JsonBody, NamedCard, Path, Query};
 use crate::api::openapi::summary;
 use crate::api::relay::{self, Target};
 use crate::daemon::operations::{
-    CardRef, CommentText, Content, Destination, LogPiece, LogPosition, Logs, RunDetail, WaitOptions, Why,
+    CardRef, CommentText, Content, Conversation, Destination, LogPiece, LogPosition, Logs, RunDetail, WaitOptions, Why,
 };
 
 pub const CARD_CONTENT: &str = "/api/cards/{card}/content";
@@ -28,6 +28,7 @@ struct RunPath {
 pub fn routes() -> ApiRouter {
     let for_any_card = ApiRouter::new()
         .api_route(CARD_CONTENT, get_with(content, summary("A card as it is on its board")))
+        .api_route("/api/cards/{card}/conversation", get_with(conversation, summary("All on a card, in order")))
         .api_route("/api/cards/{card}/wait", get_with(wait, summary("A card, once it has settled or the time is up")))
         .api_route("/api/cards/{card}/move", post_with(move_card, summary("Move a card, as a person would")))
         .api_route(CARD_COMMENTS, post_with(comment, summary("Comment on a card")))
@@ -51,6 +52,10 @@ pub fn routes() -> ApiRouter {
 
 async fn content(ops: Ops, card: NamedCard) -> Answer<Content> {
     ops.content(card.find(&ops).await?).await.map(Json)
+}
+
+async fn conversation(ops: Ops, card: NamedCard) -> Answer<Conversation> {
+    ops.conversation(card.find(&ops).await?).await.map(Json)
 }
 
 async fn wait(ops: Ops, card: NamedCard, Query(timeout): Query<WaitOptions>) -> Answer<Content> {

@@ -17,10 +17,11 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::{Answer, Done, Ops, run_command};
 use crate::api::access::Access;
+use crate::api::extract::Query;
 use crate::api::metrics;
 use crate::api::openapi::{summary, summary_with_media};
 use crate::daemon::events::Update;
-use crate::daemon::operations::{Error, Overview, Status};
+use crate::daemon::operations::{Error, Overview, OverviewOptions, Status};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const EXPORT_CHUNK_SIZE: usize = 64 << 10;
@@ -44,8 +45,8 @@ async fn status(ops: Ops) -> Answer<Status> {
     ops.status().await.map(Json)
 }
 
-async fn overview(ops: Ops) -> Answer<Overview> {
-    ops.overview().await.map(Json)
+async fn overview(ops: Ops, Query(options): Query<OverviewOptions>) -> Answer<Overview> {
+    ops.overview(options).await.map(Json)
 }
 
 async fn pause(ops: Ops) -> Answer<Done> {
@@ -87,6 +88,7 @@ async fn export(ops: Ops) -> Result<Response, Error> {
 }
 
 async fn metrics(ops: Ops) -> Result<Response, Error> {
-    let text = metrics::encode(&ops.overview().await?).map_err(|error| Error::Unavailable(error.to_string()))?;
+    let text = metrics::encode(&ops.overview(OverviewOptions::default()).await?)
+        .map_err(|error| Error::Unavailable(error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
 }

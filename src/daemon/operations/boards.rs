@@ -64,7 +64,7 @@ pub struct CardPage {
 #[derive(Serialize, JsonSchema)]
 pub struct CardView {
     pub board: BoardName,
-    /// One that starts with `~` lasts only until the card changes.
+    /// One that starts with `~` lasts only until the card's text changes.
     pub id: CardId,
     pub key: Option<String>,
     pub title: String,

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::boards::{CardView, column_called};
-use super::listings::{id_or_provisional, is_provisional};
+use super::listings::{id_or_provisional, is_provisional, present_id};
 use super::{Error, Operations, Question};
 
 const MOST_BLOCKERS: usize = 50;
@@ -76,6 +76,8 @@ pub struct Content {
     pub comments: Vec<AuthoredText>,
     /// As they now stand on the card, oldest first.
     pub results: Vec<AuthoredText>,
+    /// What kanbridge has noted on the card, such as an agent's question or why it failed. Oldest first.
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -97,7 +99,12 @@ impl Operations {
     /// Any card of any board, by `board/id`, id, key or title.
     pub async fn card_called(&self, name: &str) -> Result<CardKey, Error> {
         if let Some((board, id)) = name.split_once('/').filter(|(board, _)| self.board(&(*board).into()).is_some()) {
-            return Ok(CardKey { board: board.into(), id: id.into() });
+            let mut key = CardKey { board: board.into(), id: id.into() };
+            if is_provisional(&key.id) {
+                let cached = self.listings.recent(&key.board, &*self.needed_board(&key.board)?, &self.events).await;
+                key.id = present_id(&cached.listing, &key.id).unwrap_or(key.id);
+            }
+            return Ok(key);
         }
         let known = match self.known_card(name).await {
             Ok(key) if key.id.as_str() == name => return Ok(key),
@@ -160,8 +167,26 @@ impl Operations {
         self.content_within(key, Duration::from_secs(seconds)).await
     }
 
-    /// The check that ends the wait also gives the answer, because a second one could catch the card in a routine read.
     async fn content_within(&self, key: CardKey, timeout: Duration) -> Result<Content, Error> {
+        let (view, card, settled) = self.filled(key, timeout).await?;
+        Ok(Content {
+            card: view,
+            settled,
+            body: card.body,
+            notes: card.notes.into_iter().map(|note| note.text).collect(),
+            blockers: card.blockers.into_iter().map(|blocker| blocker.id).collect(),
+            comments: card
+                .comments
+                .into_iter()
+                .map(|it| AuthoredText { by: it.author.map(|by| by.name), text: it.text })
+                .collect(),
+            results: card.results.into_iter().map(|it| AuthoredText { by: Some(it.agent), text: it.text }).collect(),
+        })
+    }
+
+    /// The whole card, once it has settled or the time is up, and whether it has settled. The check that ends the
+    /// wait also gives the answer, because a second one could catch the card in a routine read.
+    pub(super) async fn filled(&self, key: CardKey, timeout: Duration) -> Result<(CardView, Card, bool), Error> {
         let began = Instant::now();
         let (settled, status, routing) = loop {
             let at = key.clone();
@@ -183,18 +208,7 @@ impl Operations {
         let routing = routing.unwrap_or_default();
         let mut view = CardView::new(&key.board, &card, routing.column_name(&card.place.column));
         view.show(status);
-        Ok(Content {
-            card: view,
-            settled,
-            body: card.body,
-            blockers: card.blockers.into_iter().map(|blocker| blocker.id).collect(),
-            comments: card
-                .comments
-                .into_iter()
-                .map(|it| AuthoredText { by: it.author.map(|by| by.name), text: it.text })
-                .collect(),
-            results: card.results.into_iter().map(|it| AuthoredText { by: Some(it.agent), text: it.text }).collect(),
-        })
+        Ok((view, card, settled))
     }
 
     /// A second request with the same `key` gives the first one's card.
@@ -304,7 +318,7 @@ impl Operations {
         ))
     }
 
-    async fn columns(&self, name: &BoardName) -> Result<Vec<kanbridge_connectors::Column>, Error> {
+    pub(super) async fn columns(&self, name: &BoardName) -> Result<Vec<kanbridge_connectors::Column>, Error> {
         let board = name.clone();
         let known =
             self.inspect(move |engine| engine.view().routing(&board).map(|routing| routing.columns.clone())).await?;

@@ -1,7 +1,6 @@
-//! Boards and teams as graphs, with where work is now, and edits to a team's connections.
+//! Boards and teams as graphs, with where work is now.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use kanbridge_connectors::ColumnId;
 use kanbridge_core::engine::Engine;
@@ -17,9 +16,7 @@ use super::{Error, Operations, Question};
 use crate::config::Config;
 use crate::daemon::Connections;
 use crate::roster::entries::{AgentEntry, TeamEntry};
-use crate::roster::team::edit::{self, Edit};
-
-const RELOAD_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::roster::team::keys::ConnectionKeys;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Agents {
@@ -60,6 +57,9 @@ pub struct Tile {
     pub detail: String,
     pub running: usize,
     pub waiting: usize,
+    /// Its last answer becomes its team's result, or a part of it.
+    #[serde(default)]
+    pub gives_result: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -71,15 +71,8 @@ pub struct Line {
     pub keyword: Option<String>,
     /// Work is on its way along it.
     pub lit: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[schemars(rename = "Wiring")]
-pub struct ConnectionTrigger {
-    /// `on-complete` unless given; or `on-idle`, `on-keyword` or `always`.
-    trigger: Option<String>,
-    /// For `on-keyword`.
-    keyword: Option<String>,
+    /// Null on a board.
+    pub keys: Option<ConnectionKeys>,
 }
 
 /// A turn that is open: its team, its agent, and who sent it.
@@ -138,26 +131,6 @@ impl Operations {
             agents: setup.roster.with_prompts().map(|agent| agent.id.clone()).collect(),
         })
     }
-
-    /// Adds a connection or changes its trigger, or with `None` removes it. Returns once the daemon has reloaded.
-    pub async fn edit_connection(
-        &self,
-        [team, from, to]: [String; 3],
-        trigger: Option<ConnectionTrigger>,
-    ) -> Result<String, Error> {
-        static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-        let trigger = trigger.map(|it| edit::trigger(it.trigger.as_deref(), it.keyword.as_deref())).transpose();
-        let edit = Edit { team, from, to, trigger: trigger.map_err(Error::Invalid)? };
-        let _guard = ONE_AT_A_TIME.lock().await;
-        let mut connections = self.connections.clone();
-        let setup = connections.borrow().setup.clone();
-        let teams = edit.save(&setup.config.teams, &setup.roster).map_err(Error::Invalid)?;
-        let reloaded = tokio::time::timeout(RELOAD_TIMEOUT, connections.wait_for(|it| it.setup.roster.teams == teams))
-            .await
-            .is_ok();
-        Ok(if reloaded { "Saved, and in use." } else { "Saved, but the set-up has not been reloaded; see `status`." }
-            .into())
-    }
 }
 
 fn board_graph(name: &BoardName, routing: &Routing, cards: &[CardStatus]) -> Graph {
@@ -175,6 +148,7 @@ fn board_graph(name: &BoardName, routing: &Routing, cards: &[CardStatus]) -> Gra
             detail: routes.map(|route| route.agent.as_str()).collect::<Vec<_>>().join(", "),
             running: running(&column.id),
             waiting: count(&column.id, &[CardState::Queued, CardState::Waiting, CardState::Held]),
+            gives_result: false,
         }
     });
     let lines = routing.routes.iter().flat_map(|route| {
@@ -185,6 +159,7 @@ fn board_graph(name: &BoardName, routing: &Routing, cards: &[CardStatus]) -> Gra
             lit: label.is_empty() && running(from) > 0,
             label,
             keyword: None,
+            keys: None,
         };
         let branches = route.branches.iter().map(move |branch| line(&branch.next, branch.when.to_string()));
         let children = route.children.iter().map(move |column| line(column, "child cards".to_owned()));
@@ -197,12 +172,14 @@ fn team_graph(team: &Team, turns: &[OpenTurn]) -> Graph {
     let turns = turns.iter().filter(|(id, ..)| *id == team.id);
     let turns: BTreeSet<(&str, Option<&str>)> =
         turns.map(|(_, agent, from)| (agent.as_str(), from.as_deref())).collect();
+    let result_agents = team.result_agents();
     let tiles = team.members().into_iter().map(|agent| Tile {
         id: agent.to_owned(),
         name: agent.to_owned(),
         detail: if agent == team.first() { "starts" } else { "" }.to_owned(),
         running: usize::from(turns.contains(&(agent, None))),
         waiting: 0,
+        gives_result: result_agents.contains(agent),
     });
     let lines = team.connections.iter().map(|it| Line {
         from: it.from.clone(),
@@ -210,6 +187,7 @@ fn team_graph(team: &Team, turns: &[OpenTurn]) -> Graph {
         label: it.trigger.word().to_owned(),
         keyword: if let Trigger::OnKeyword(keyword) = &it.trigger { Some(keyword.clone()) } else { None },
         lit: turns.contains(&(&*it.to, Some(&*it.from))),
+        keys: Some(it.into()),
     });
     Graph { name: team.id.clone(), tiles: tiles.collect(), lines: lines.collect() }
 }

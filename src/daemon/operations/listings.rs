@@ -57,12 +57,23 @@ impl Listings {
     }
 }
 
-/// A card in a file has no id until it needs one. Until then it goes by `~` and a digest of itself.
+/// A card in a file has no id until it needs one. Until then it goes by digests of its text and of its column.
 pub fn id_or_provisional(card: &Card) -> CardId {
     match card.id.as_str() {
-        "" => format!("~{}", digest(&format!("{}\n{}\n{}", card.place.column, card.title, card.body))).into(),
+        "" => format!("{}{}", provisional_start(card), digest(card.place.column.as_str())).into(),
         _ => card.id.clone(),
     }
+}
+
+fn provisional_start(card: &Card) -> String {
+    format!("~{}-", digest(&format!("{}\n{}", card.title, card.body)))
+}
+
+/// What the card that was listed under a provisional id goes by now that it may have moved, or have got an id.
+pub fn present_id(listing: &Listing, provisional: &CardId) -> Option<CardId> {
+    let same_text = listing.cards.iter().filter(|card| provisional.as_str().starts_with(&provisional_start(card)));
+    let mut ids: Vec<CardId> = same_text.map(id_or_provisional).collect();
+    if ids.len() == 1 { ids.pop() } else { None }
 }
 
 pub fn is_provisional(id: &CardId) -> bool {

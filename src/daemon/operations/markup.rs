@@ -18,6 +18,16 @@ pub enum Piece {
     Close,
 }
 
+impl Piece {
+    /// Opens a link, or plain text if the address is not for the web or for mail.
+    pub fn link(address: &str) -> Self {
+        match url::Url::parse(address) {
+            Ok(url) if matches!(url.scheme(), "http" | "https" | "mailto") => Self::Link(url.into()),
+            _ => Self::Open("span"),
+        }
+    }
+}
+
 pub fn pieces(markdown: &str) -> Vec<Piece> {
     let markup = Markup::new(&as_markdown(markdown));
     let whole = |name, text: &str| vec![Piece::Open(name), Piece::Text(text.to_owned()), Piece::Close];
@@ -36,10 +46,7 @@ pub fn pieces(markdown: &str) -> Vec<Piece> {
 
 fn open(tag: Tag<'_>) -> Piece {
     Piece::Open(match tag {
-        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => match url::Url::parse(&dest_url) {
-            Ok(url) if matches!(url.scheme(), "http" | "https" | "mailto") => return Piece::Link(url.into()),
-            _ => "span",
-        },
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => return Piece::link(&dest_url),
         // Below the page's own headings.
         Tag::Heading { level, .. } => ["h3", "h4", "h5"].get(level as usize - 1).unwrap_or(&"h6"),
         Tag::Paragraph => "p",

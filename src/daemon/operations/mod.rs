@@ -2,6 +2,8 @@
 
 mod boards;
 mod cards;
+mod conversation;
+mod edits;
 mod flow;
 mod listings;
 mod markup;
@@ -25,9 +27,11 @@ use tokio::sync::watch;
 
 pub use boards::{BoardView, CardPage, Selection};
 pub use cards::{CardRef, CardToAdd, CommentText, Content, Destination, WaitOptions};
-pub use flow::{Agents, ConnectionTrigger, Flow};
+pub use conversation::Conversation;
+pub use edits::{ColumnAgent, Saved, TeamToAdd};
+pub use flow::{Agents, Flow};
 pub(super) use listings::id_or_provisional;
-pub use overview::Overview;
+pub use overview::{HoldToRelease, Overview, OverviewOptions};
 pub use replicas::{PeerReply, Question, RelayedRequest, ReplicaStatus, answer_of};
 pub use runs::{LogPiece, LogPosition, RunDetail};
 
@@ -47,6 +51,7 @@ pub struct Operations {
     pub(super) store_problem: watch::Receiver<Option<String>>,
     pub(super) running: bool,
     pub(super) listings: listings::Listings,
+    pub(super) edits: edits::EditHistory,
     pub events: Events,
     pub state_dir: StateDir,
     /// Set if the state is in PostgreSQL. The engine then has only some of the boards.
@@ -234,7 +239,7 @@ impl Operations {
         if let Some(replicas) = &self.replicas {
             released += self.release_elsewhere(replicas).await?;
         }
-        Ok(format!("Released {released} held card{}.", if released == 1 { "" } else { "s" }))
+        Ok(released_message(released))
     }
 
     pub async fn status(&self) -> Result<Status, Error> {
@@ -315,6 +320,10 @@ impl Operations {
         export::export(&*self.store, &mut file).await?;
         Ok(file)
     }
+}
+
+fn released_message(count: usize) -> String {
+    format!("Released {count} held card{}.", if count == 1 { "" } else { "s" })
 }
 
 fn status_of(engine: &Engine, connections: &Connections) -> status::Status {

@@ -1,80 +1,80 @@
-//! Adds, changes or removes a connection in TEAMAGENTS.md, and leaves the rest of the file as it is.
+//! Adds a team to TEAMAGENTS.md, or adds, changes or removes a connection, and leaves the rest of the file as it is.
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
 use kanbridge_core::model::agent::Roster;
-use kanbridge_core::model::team::{Connection, Team, Trigger};
+use kanbridge_core::model::team::{Connection, Team, Transform, Trigger};
 
-use super::read;
-use super::read::{DEFAULT_IDLE, TRIGGER_KEYS};
-use crate::config::read_text;
+use super::keys::ConnectionKeys;
+use super::read::{self, Key};
+use crate::roster::edit::check_new_name;
+use crate::roster::file_change::{FileChange, Replacement, fenced, indented, unsafe_edit};
 use crate::roster::outline::{self, Field, Line};
 
-const BOM: &str = "\u{feff}";
+/// The keys of a group are rewritten together, because one can imply another or hold its value: `on-idle (5s)`.
+const GROUPS: [&[Key]; 5] = [
+    &[read::TRIGGER, read::KEYWORD, read::IDLE],
+    &[read::TRANSFORM, read::TEMPLATE, read::LINES, read::AGENT],
+    &[read::STOP],
+    &[read::MAX_ROUNDS],
+    &[read::COOLDOWN],
+];
 
 pub struct Edit {
     pub team: String,
     pub from: String,
     pub to: String,
-    /// `None` removes the connection.
-    pub trigger: Option<Trigger>,
+    pub action: Action,
 }
 
-pub fn trigger(word: Option<&str>, keyword: Option<&str>) -> Result<Trigger, String> {
-    match (word.unwrap_or("on-complete"), keyword.map(str::trim).filter(|keyword| !keyword.is_empty())) {
-        ("on-complete", _) => Ok(Trigger::OnComplete),
-        ("on-idle", _) => Ok(Trigger::OnIdle(DEFAULT_IDLE)),
-        ("always", _) => Ok(Trigger::Always),
-        ("on-keyword", Some(keyword)) => Ok(Trigger::OnKeyword(keyword.to_owned())),
-        _ => Err("a trigger is `on-complete`, `on-idle`, `always`, or `on-keyword` with a `keyword`".to_owned()),
+pub enum Action {
+    /// Refused if the connection is there already.
+    Add(ConnectionKeys),
+    /// Adds the connection, or changes it.
+    Set(ConnectionKeys),
+    Remove,
+}
+
+pub fn add_team(file: &Path, roster: &Roster, name: &str, from: &str, to: &str) -> Result<FileChange, String> {
+    check_new_name(name, roster)?;
+    check_agents([from, to], roster)?;
+    FileChange::of(file, |text| {
+        let mut expected = read::read(file, text, roster).map_err(|problem| problem.to_string())?.0;
+        let connections = vec![Connection::new(from, to)];
+        expected.push(Team { id: name.to_owned(), name: name.to_owned(), line: 0, connections });
+        let edited = Replacement::appending(text, vec![format!("## {name}"), format!("- {from} -> {to}")]).apply(text);
+        checked(file, edited, roster, &expected)
+    })
+}
+
+fn check_agents(ids: [&str; 2], roster: &Roster) -> Result<(), String> {
+    match ids.into_iter().find(|id| roster.agents.iter().all(|agent| agent.id != *id)) {
+        Some(id) => Err(format!("the roster has no agent `{id}`")),
+        None => Ok(()),
     }
+}
+
+/// The new text is read back, and refused unless it has just the teams that are expected.
+fn checked(file: &Path, edited: String, roster: &Roster, expected: &[Team]) -> Result<String, String> {
+    let (teams, _) = read::read(file, &edited, roster).map_err(|problem| problem.message)?;
+    if without_line_numbers(&teams) == without_line_numbers(expected) { Ok(edited) } else { Err(unsafe_edit(file)) }
 }
 
 impl Edit {
-    /// Writes the edit to `file`, and returns the teams that it then has.
-    pub fn save(&self, file: &Path, roster: &Roster) -> Result<Vec<Team>, String> {
-        let save_error = |error: std::io::Error| format!("{} cannot be saved: {error}", file.display());
-        // This checks the size and the encoding. The file is read again below, to keep its BOM and line endings.
-        read_text(file).map_err(|problem| problem.to_string())?;
-        let real = file.canonicalize().map_err(save_error)?;
-        let before = std::fs::read_to_string(&real).map_err(save_error)?;
-        let (after, teams) = self.apply(file, &before, roster)?;
-        let mut draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real)).map_err(save_error)?;
-        draft.write_all(after.as_bytes()).map_err(save_error)?;
-        draft.as_file().set_permissions(real.metadata().map_err(save_error)?.permissions()).map_err(save_error)?;
-        draft.as_file().sync_all().map_err(save_error)?;
-        if std::fs::read_to_string(&real).map_err(save_error)? != before {
-            return Err(format!("someone has just saved {}; try again", file.display()));
-        }
-        draft.persist(real).map_err(|error| save_error(error.error))?;
-        Ok(teams)
+    pub fn change(&self, file: &Path, roster: &Roster) -> Result<FileChange, String> {
+        FileChange::of(file, |text| self.apply(file, text, roster))
     }
 
-    /// The new text is read back, and refused unless it differs from the old by this edit alone.
-    fn apply(&self, file: &Path, saved: &str, roster: &Roster) -> Result<(String, Vec<Team>), String> {
-        let text = saved.trim_start_matches(BOM);
-        let teams_in = |text: &str| Ok::<_, String>(read(file, text, roster).map_err(|problem| problem.to_string())?.0);
-        let mut expected = teams_in(text)?;
+    fn apply(&self, file: &Path, text: &str, roster: &Roster) -> Result<String, String> {
+        let mut expected = read::read(file, text, roster).map_err(|problem| problem.to_string())?.0;
         let team =
             expected.iter_mut().find(|team| team.id == self.team).ok_or(format!("there is no team `{}`", self.team))?;
-        for id in [&self.from, &self.to] {
-            if !roster.agents.iter().any(|agent| agent.id == *id) {
-                return Err(format!("the roster has no agent `{id}`"));
-            }
-        }
+        check_agents([&self.from, &self.to], roster)?;
         let sections = outline::sections(file, text).map_err(|problem| problem.to_string())?;
         let section = sections.into_iter().find(|section| section.heading.number == team.line);
         let replacement = self.change_team(team, &section.map(|section| section.lines).unwrap_or_default())?;
-
-        let edited = replacement.apply(text);
-        let teams = teams_in(&edited)?;
-        if without_line_numbers(&teams) != without_line_numbers(&expected) {
-            return Err(format!("this edit cannot be made safely; make it in {}", file.display()));
-        }
-        let bom = &saved[..saved.len() - text.len()];
-        Ok((format!("{bom}{edited}"), teams))
+        checked(file, replacement.apply(text), roster, &expected)
     }
 
     /// Makes the edit in `team`, and returns the matching change to the text of its section.
@@ -84,18 +84,21 @@ impl Edit {
         let before = team.connections.clone();
         let edited = &before[index];
         let block = Block::of(edited, section, &before)?;
-        match (&self.trigger, &edited.trigger) {
-            // An edit has no idle time, so the one in the file is kept.
-            (Some(Trigger::OnIdle(_)), Trigger::OnIdle(_)) => return Ok(Replacement::default()),
-            (Some(new), old) if new == old => return Ok(Replacement::default()),
-            (Some(new), _) => team.connections[index].trigger = new.clone(),
-            (None, _) if index == 0 && before.get(1).is_none_or(|next| next.from != self.from) => {
+        let changed = match &self.action {
+            Action::Add(_) => return Err(format!("there is already a connection `{} -> {}`", self.from, self.to)),
+            Action::Set(keys) => Some(keys.applied_to(edited)?),
+            Action::Remove => None,
+        };
+        match &changed {
+            Some(changed) if changed == edited => return Ok(Replacement::default()),
+            Some(changed) => team.connections[index] = changed.clone(),
+            None if index == 0 && before.get(1).is_none_or(|next| next.from != self.from) => {
                 return Err(format!(
                     "without this connection {} would no longer start the team; edit the file for that",
                     self.from
                 ));
             }
-            (None, _) => {
+            None => {
                 team.connections.remove(index);
             }
         }
@@ -108,10 +111,9 @@ impl Edit {
             if connection != edited {
                 lines.push(head);
                 lines.extend(block.below.iter().map(|line| line.text.to_owned()));
-            } else if let Some(trigger) = &self.trigger {
+            } else if let Some(changed) = &changed {
                 lines.push(head);
-                lines.extend(block.trigger_lines(trigger));
-                lines.extend(block.below.iter().filter(|line| !sets_trigger(line)).map(|line| line.text.to_owned()));
+                lines.extend(block.key_lines(&block.below, edited, changed));
             }
         }
         Ok(Replacement { range: block.range(), lines })
@@ -119,39 +121,39 @@ impl Edit {
 
     /// Adds the connection after the team's last one, in the same style.
     fn add(&self, team: &mut Team, section: &[Line<'_>]) -> Result<Replacement, String> {
-        let Some(trigger) = self.trigger.clone() else {
+        let (Action::Add(keys) | Action::Set(keys)) = &self.action else {
             return Err(format!("there is no connection `{} -> {}`", self.from, self.to));
         };
         let last = team.connections.last().ok_or("the team is empty")?;
         let block = Block::of(last, section, &team.connections)?;
-        let connection = Connection { trigger, ..Connection::new(&self.from, &self.to) };
+        let plain = Connection::new(&self.from, &self.to);
+        let connection = keys.applied_to(&plain)?;
         let mut lines = vec![block.line_for(&connection)];
-        lines.extend(block.trigger_lines(&connection.trigger));
+        lines.extend(block.key_lines(&[], &plain, &connection));
         team.connections.push(connection);
         let end = block.range().end;
         Ok(Replacement { range: end..end, lines })
     }
 }
 
-#[derive(Default)]
-struct Replacement {
-    /// The lines to remove, counted from 0.
-    range: Range<usize>,
-    lines: Vec<String>,
-}
-
-impl Replacement {
-    fn apply(self, text: &str) -> String {
-        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
-        if let Some(last) = lines.last_mut()
-            && !last.ends_with('\n')
-        {
-            last.push_str(newline);
-        }
-        lines.splice(self.range, self.lines.into_iter().map(|line| line + newline));
-        lines.concat()
-    }
+/// The keys of `group` that the connection needs in the file, with their values. A default needs none.
+fn values(connection: &Connection, group: &[Key]) -> Vec<(Key, String)> {
+    let plain = Connection::new("", "");
+    let keys = ConnectionKeys::from(connection);
+    let seconds = |seconds: f64| format!("{seconds}s");
+    let all = [
+        (read::TRIGGER, keys.trigger.filter(|_| connection.trigger != Trigger::OnComplete)),
+        (read::KEYWORD, keys.keyword),
+        (read::IDLE, keys.idle_seconds.map(seconds)),
+        (read::TRANSFORM, keys.transform.filter(|_| connection.transform != Transform::FullOutput)),
+        (read::TEMPLATE, keys.template),
+        (read::LINES, keys.lines.map(|lines| lines.to_string())),
+        (read::AGENT, keys.agent),
+        (read::STOP, keys.stop_keyword),
+        (read::MAX_ROUNDS, keys.max_rounds.filter(|rounds| *rounds != plain.max_rounds).map(|it| it.to_string())),
+        (read::COOLDOWN, keys.cooldown_seconds.filter(|_| connection.cooldown != plain.cooldown).map(seconds)),
+    ];
+    all.into_iter().filter(|(key, _)| group.contains(key)).filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 /// A connection's line, and the lines below it that belong to it.
@@ -196,17 +198,37 @@ impl<'a> Block<'a> {
         format!("{}{} {arrow} {}", self.bullet(), connection.from, connection.to)
     }
 
-    fn trigger_lines(&self, trigger: &Trigger) -> Vec<String> {
+    /// The lines `below`, which make `old`, changed to make `new`. A key keeps its place and its spelling.
+    fn key_lines(&self, below: &[Line<'_>], old: &Connection, new: &Connection) -> Vec<String> {
         let bullet = match self.below.iter().find_map(bullet_of) {
             Some(bullet) => bullet.to_owned(),
             None => format!("{}- ", " ".repeat(self.bullet().chars().count())),
         };
-        let trigger_line = format!("{bullet}**Trigger**: {}", trigger.word());
-        match trigger {
-            Trigger::OnComplete => Vec::new(),
-            Trigger::OnKeyword(keyword) => vec![trigger_line, format!("{bullet}**Keyword**: {keyword}")],
-            _ => vec![trigger_line],
+        let (fields, _) = outline::fields(below, read::is_key);
+        // What each line becomes, by its index in the file.
+        let mut lines: Vec<_> = below.iter().map(|line| (line.number - 1, vec![line.text.to_owned()])).collect();
+        let mut added = Vec::new();
+        for group in GROUPS.into_iter().filter(|group| values(old, group) != values(new, group)) {
+            let mut written = Vec::new();
+            for (key, value) in values(new, group) {
+                let typed = fields.iter().find(|field| Field::is_called(field.key, key));
+                let label = typed.map_or(format!("{bullet}**{}**:", key[0]), |field| field.label().to_owned());
+                if value.contains('\n') {
+                    written.push(label);
+                    written.extend(indented(&fenced(&value), bullet.chars().count()));
+                } else {
+                    written.push(format!("{label} {value}"));
+                }
+            }
+            for field in fields.iter().filter(|field| group.iter().any(|key| Field::is_called(field.key, key))) {
+                let range = field.range();
+                for (_, line) in lines.iter_mut().filter(|(index, _)| range.contains(index)) {
+                    *line = std::mem::take(&mut written);
+                }
+            }
+            added.extend(written);
         }
+        added.into_iter().chain(lines.into_iter().flat_map(|(_, lines)| lines)).collect()
     }
 }
 
@@ -216,10 +238,6 @@ fn bullet_of<'a>(line: &Line<'a>) -> Option<&'a str> {
     Some(bullet)
 }
 
-fn sets_trigger(line: &Line<'_>) -> bool {
-    line.field().is_some_and(|field| TRIGGER_KEYS.iter().any(|key| Field::is_called(field.key, key)))
-}
-
 fn without_line_numbers(teams: &[Team]) -> Vec<(&str, Vec<Connection>)> {
     let without_line = |connection: &Connection| Connection { line: 0, ..connection.clone() };
     teams.iter().map(|team| (team.id.as_str(), team.connections.iter().map(without_line).collect())).collect()
@@ -227,25 +245,31 @@ fn without_line_numbers(teams: &[Team]) -> Vec<(&str, Vec<Connection>)> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use kanbridge_core::model::agent::Agent;
+    use serde_json::{Value, json};
 
-    fn edited(text: &str, from: &str, to: &str, trigger: Option<Trigger>) -> Result<String, String> {
+    use super::*;
+
+    fn roster() -> Roster {
         let agent = |id: &str| Agent { id: id.into(), prompt: id.into(), ..Agent::default() };
-        let roster = Roster { agents: ["A", "B", "C"].map(agent).into(), ..Roster::default() };
-        let edit = Edit { team: "T".into(), from: from.into(), to: to.into(), trigger };
-        Ok(edit.apply(Path::new("t"), text, &roster)?.0)
+        Roster { agents: ["A", "B", "C"].map(agent).into(), ..Roster::default() }
+    }
+
+    /// Null removes the connection.
+    fn edited(text: &str, from: &str, to: &str, keys: Value) -> Result<String, String> {
+        let action = if keys.is_null() { Action::Remove } else { Action::Set(serde_json::from_value(keys).unwrap()) };
+        Edit { team: "T".into(), from: from.into(), to: to.into(), action }.apply(Path::new("t"), text, &roster())
     }
 
     #[test]
     fn only_the_lines_concerned_change() {
-        let (always, plain) = (|| Some(Trigger::Always), || Some(Trigger::OnComplete));
-        for (before, (from, to, trigger), after) in [
+        let (always, plain) = (|| json!({ "trigger": "always" }), || json!({ "trigger": "on-complete" }));
+        for (before, (from, to, keys), after) in [
             ("## T\n- A -> B", ("B", "C", plain()), "## T\n- A -> B\n- B -> C\n"),
             (
-                "\u{feff}## T\r\n* A → B\r\n    * 冷却：1秒\r\n\r\nNotes.\r\n",
+                "## T\r\n* A → B\r\n    * 冷却：1秒\r\n\r\nNotes.\r\n",
                 ("B", "A", always()),
-                "\u{feff}## T\r\n* A → B\r\n    * 冷却：1秒\r\n* B → A\r\n    * **Trigger**: always\r\n\r\nNotes.\r\n",
+                "## T\r\n* A → B\r\n    * 冷却：1秒\r\n* B → A\r\n    * **Trigger**: always\r\n\r\nNotes.\r\n",
             ),
             (
                 "## T\n- A->B <!-- why -->\n  - Keyword: x\n  - Max rounds: 2\n",
@@ -259,19 +283,57 @@ mod tests {
             ),
             (
                 "## T\n- A -> B\n- B -> C\n  - Idle: 2s\n\n## U\n- B -> C\n",
-                ("B", "C", None),
+                ("B", "C", Value::Null),
                 "## T\n- A -> B\n\n## U\n- B -> C\n",
             ),
+            (
+                "## T\n- A -> B\n  - Idle: 2s\n  - 停止词: OK\n  - Max rounds: 2\n",
+                ("A", "B", json!({ "stop_keyword": "LGTM", "max_rounds": 5 })),
+                "## T\n- A -> B\n  - Idle: 2s\n  - 停止词: LGTM\n",
+            ),
         ] {
-            assert_eq!(edited(before, from, to, trigger).unwrap(), after);
+            assert_eq!(edited(before, from, to, keys).unwrap(), after);
         }
     }
 
     #[test]
+    fn every_key_can_be_set_and_taken_back() {
+        let mut text = "## T\n- A -> B\n".to_owned();
+        for keys in [
+            json!({ "trigger": "on-idle", "idle_seconds": 0.3, "transform": "raw", "lines": 7 }),
+            json!({ "transform": "prompt-wrap", "template": "Check:\n\n- B -> C\n- Lines: 2\n{output}" }),
+            json!({ "trigger": "on-keyword", "keyword": "GO", "max_rounds": 20, "cooldown_seconds": 0.0 }),
+            json!({ "transform": "summary", "agent": "C", "stop_keyword": "LGTM" }),
+        ] {
+            text = edited(&text, "A", "B", keys.clone()).unwrap();
+            let teams = read::read(Path::new("t"), &text, &roster()).unwrap().0;
+            let shown = json!(ConnectionKeys::from(&teams[0].connections[0]));
+            assert!(keys.as_object().unwrap().iter().all(|(key, value)| shown[key] == *value), "{text}");
+        }
+        let mut plain = json!(ConnectionKeys::from(&Connection::new("A", "B")));
+        plain["stop_keyword"] = json!("");
+        assert_eq!(edited(&text, "A", "B", plain).unwrap(), "## T\n- A -> B\n");
+    }
+
+    #[test]
     fn a_name_or_a_keyword_cannot_add_anything_else() {
-        let keyword = Some(Trigger::OnKeyword("x\n- B -> C".into()));
+        let keyword = json!({ "trigger": "on-keyword", "keyword": "x\n- B -> C" });
         assert!(edited("## T\n- A -> B\n", "A", "B", keyword).unwrap_err().contains("cannot be made safely"));
-        assert!(edited("## T\n- A -> B\n", "A", "C -> B", Some(Trigger::Always)).unwrap_err().contains("no agent"));
-        assert!(edited("## T\n- A -> B -> A\n", "A", "B", None).unwrap_err().contains("would no longer start"));
+        assert!(edited("## T\n- A -> B\n", "A", "C -> B", json!({})).unwrap_err().contains("no agent"));
+        assert!(edited("## T\n- A -> B\n", "A", "B", json!({ "max_rounds": 21 })).unwrap_err().contains("1 to 20"));
+        assert!(edited("## T\n- A -> B -> A\n", "A", "B", Value::Null).unwrap_err().contains("would no longer start"));
+    }
+
+    #[test]
+    fn the_result_comes_from_the_ends_or_from_the_loop() {
+        for (lines, expected) in [
+            ("- A -> B, C", &["B", "C"][..]),
+            ("- A -> B\n- B -> A\n  - Stop keyword: OK", &["A", "B"]),
+            ("- A -> B -> C\n- B -> A\n  - Stop keyword: OK", &["C"]),
+            ("- A -> B -> A", &["A"]),
+        ] {
+            let teams = read::read(Path::new("t"), &format!("## T\n{lines}"), &roster()).unwrap().0;
+            assert_eq!(Vec::from_iter(teams[0].result_agents()), expected, "{lines}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Reads and edits TEAMAGENTS.md.
 
 pub mod edit;
+pub mod keys;
 mod read;
 #[cfg(test)]
 mod tests;

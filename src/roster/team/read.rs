@@ -12,19 +12,18 @@ use kanbridge_core::model::team::{Connection, Team, Transform, Trigger};
 use crate::roster::outline::{self, Field, Line, Section};
 
 /// The accepted spellings of one key.
-type Key = &'static [&'static str];
+pub type Key = &'static [&'static str];
 
-const TRIGGER: Key = &["Trigger", "触发", "触发器", "触发条件", "触发方式", "觸發", "觸發器", "觸發條件"];
-const KEYWORD: Key = &["Keyword", "关键词", "关键字", "關鍵詞", "關鍵字"];
-const IDLE: Key = &["Idle", "Idle time", "Idle timeout", "空闲", "空闲时间", "空閒", "空閒時間"];
-const TRANSFORM: Key = &["Transform", "转换", "变换", "转换方式", "轉換"];
-const TEMPLATE: Key = &["Template", "模板", "範本"];
-const LINES: Key = &["Lines", "行数", "行數"];
-const AGENT: Key = &["Agent", "Via", "代理", "智能体", "智能體"];
-const MAX_ROUNDS: Key = &["Max rounds", "最大轮数", "最大轮次", "最多轮数", "最大回合数", "最大輪數", "最大輪次"];
-const COOLDOWN: Key = &["Cooldown", "冷却", "冷却时间", "冷卻", "冷卻時間"];
-const STOP: Key = &["Stop keyword", "停止关键词", "停止关键字", "停止词", "终止关键词", "停止關鍵詞", "停止關鍵字"];
-pub const TRIGGER_KEYS: [Key; 3] = [TRIGGER, KEYWORD, IDLE];
+pub const TRIGGER: Key = &["Trigger", "触发", "触发器", "触发条件", "触发方式", "觸發", "觸發器", "觸發條件"];
+pub const KEYWORD: Key = &["Keyword", "关键词", "关键字", "關鍵詞", "關鍵字"];
+pub const IDLE: Key = &["Idle", "Idle time", "Idle timeout", "空闲", "空闲时间", "空閒", "空閒時間"];
+pub const TRANSFORM: Key = &["Transform", "转换", "变换", "转换方式", "轉換"];
+pub const TEMPLATE: Key = &["Template", "模板", "範本"];
+pub const LINES: Key = &["Lines", "行数", "行數"];
+pub const AGENT: Key = &["Agent", "Via", "代理", "智能体", "智能體"];
+pub const MAX_ROUNDS: Key = &["Max rounds", "最大轮数", "最大轮次", "最多轮数", "最大回合数", "最大輪數", "最大輪次"];
+pub const COOLDOWN: Key = &["Cooldown", "冷却", "冷却时间", "冷卻", "冷卻時間"];
+pub const STOP: Key = &["Stop keyword", "停止关键词", "停止关键字", "停止词", "终止关键词", "停止關鍵詞", "停止關鍵字"];
 const KEYS: &[Key] = &[TRIGGER, KEYWORD, IDLE, TRANSFORM, TEMPLATE, LINES, AGENT, MAX_ROUNDS, COOLDOWN, STOP];
 
 const TRIGGERS: [&str; 4] = ["on-complete", "on-idle", "on-keyword", "always"];
@@ -33,7 +32,7 @@ const ARROWS: [&str; 8] = ["-->", "->", "=>", "－＞", "－>", "—>", "⟶", "
 const MAX_CONNECTIONS: usize = 100;
 const MAX_CHOICE_LENGTH: usize = 40;
 pub const DEFAULT_IDLE: Duration = Duration::from_secs(8);
-const DEFAULT_LINES: usize = 50;
+pub const DEFAULT_LINES: usize = 50;
 
 /// Returns the teams in `text`, the content of `file`, and warnings about likely mistakes.
 pub fn read(file: &Path, text: &str, roster: &Roster) -> Result<(Vec<Team>, Vec<Problem>), Problem> {
@@ -181,7 +180,7 @@ impl Reader<'_> {
     }
 }
 
-fn is_key(typed: &str) -> bool {
+pub fn is_key(typed: &str) -> bool {
     KEYS.iter().any(|key| Field::is_called(typed, key))
 }
 

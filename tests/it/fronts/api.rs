@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kanbridge_fakes::kit::{FakeBoard, eventually};
+use kanbridge_fakes::kit::eventually;
 use kanbridge_fakes::model::{Model, Reply};
-use kanbridge_fakes::{jira, linear, notion, trello};
 
 use super::*;
 use crate::support::with_lines;
@@ -41,19 +40,9 @@ async fn cards_come_in_pages_and_one_without_an_id_can_be_moved() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_repeated_key_adds_and_moves_once_on_every_kind_of_board() {
-    let fakes: [Box<dyn FakeBoard>; 5] = [
-        Box::new(kanbridge_fakes::markdown::Fake::start()),
-        Box::new(notion::Fake::start()),
-        Box::new(trello::Fake::start()),
-        Box::new(jira::Fake::start()),
-        Box::new(linear::Fake::start()),
-    ];
-    for fake in fakes {
+    for fake in every_kind_of_board() {
         let model = Model::start();
-        let mut project = Project::blog(&model);
-        fake.env().iter().for_each(|(name, value)| project.set_env(name, value));
-        let route = "routes = [{ column = 'Review', agent = 'Editor', next = 'Done' }]";
-        project.configure(&format!("[boards.main]\n{}\nsettle = '0s'\npoll = '1h'\n{route}", fake.config()));
+        let project = Project::reviewing_on(&*fake, &model);
         let new = json!({ "title": "Tides", "column": "Review" });
         let add = || done(project.request("POST /api/boards/main/cards").header("idempotency-key", "one").json(&new));
         let daemon = project.start();
@@ -123,7 +112,7 @@ async fn events_a_runs_changes_and_metrics_follow_the_work_and_every_answer_fits
         jsonschema::validate(&schema, &answer).unwrap_or_else(|fault| panic!("{path}: {fault}"));
         checked += 1;
     }
-    assert_eq!(checked, 12);
+    assert_eq!(checked, 13);
 }
 
 #[tokio::test]
@@ -188,4 +177,52 @@ async fn a_columns_name_is_escaped_once_in_the_metrics() {
     project.wait_for_column("Tides", "Done");
     let metrics = project.request("GET /metrics").send().await.unwrap().text().await.unwrap();
     assert!(metrics.contains(r#"stage_done_total{board="blog",column="Say \"hi\""} 1"#), "{metrics}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn notes_comments_and_results_are_in_order_on_every_kind_of_board() {
+    for fake in every_kind_of_board() {
+        let model = Model::start();
+        let project = Project::reviewing_on(&*fake, &model);
+        model.script(["BLOCKED: Which port?", "High at six."].map(Reply::text));
+        let _daemon = project.start();
+        let added = project.post("/api/boards/main/cards", json!({ "title": "Tides", "column": "Review" })).await;
+        let id = added["id"].as_str().unwrap();
+        let card = format!("/api/cards/main%2F{id}");
+        let asked = project.get(&format!("{card}/wait")).await;
+        assert_eq!(asked["state"], "held");
+        let content = project.get_once(&format!("{card}/content"), |content| content["notes"] != json!([])).await;
+        assert!(content["notes"][0].as_str().unwrap().contains("Which port?"), "{content}");
+        project.post(&format!("{card}/comments"), json!({ "text": "Brest" })).await;
+        eventually("it is done", || fake.look(id).unwrap().column == "Done").await;
+        let conversation = project.get(&format!("{card}/conversation")).await;
+        let mut kinds: Vec<&Value> = conversation["entries"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+        if fake.config().contains("notion") {
+            // Its times are whole minutes, so it cannot tell where among the comments of that minute a result stands.
+            kinds.sort_by_key(|kind| **kind == "result");
+        }
+        assert_eq!(json!(kinds), json!(["brief", "note", "comment", "result"]), "{}", fake.config());
+    }
+}
+
+#[tokio::test]
+async fn the_conversation_shows_a_persons_edit_of_a_result_with_a_new_state_folder() {
+    let model = Model::start();
+    let project = Project::blog(&model);
+    project.write("chart.txt", "high");
+    let card = "- [ ] Tides\n  In **Brest**, see [the chart](chart.txt)\n";
+    project.write("kanban.md", &with_lines(&project.read("kanban.md"), "Review", card));
+    let daemon = project.start();
+    project.get_once("/api/status", |status| status["cards"][0]["state"] == "done").await;
+    daemon.kill();
+    std::fs::remove_dir_all(project.path(".kanbridge")).unwrap();
+    let board = project.read("kanban.md");
+    let (result_file, _) = board.rsplit_once("](").unwrap().1.split_once(')').unwrap();
+    project.write(result_file, &project.read(result_file).replace("Editor on Tides", "By hand"));
+    let _daemon = project.start();
+    let conversation = project.get("/api/cards/Tides/conversation").await;
+    let entries = conversation["entries"].as_array().unwrap();
+    assert_eq!(json!(Vec::from_iter(entries.iter().map(|it| &it["kind"]))), json!(["brief", "attachment", "result"]));
+    assert!(entries[0]["rendered"].to_string().contains("strong"), "{conversation}");
+    assert!(entries[2]["rendered"].to_string().contains("By hand"), "{conversation}");
 }

@@ -3,17 +3,42 @@
 mod access;
 mod api;
 mod browser;
+mod edits;
 mod mcp;
+mod todo;
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
+use kanbridge_fakes::kit::FakeBoard;
+use kanbridge_fakes::model::Model;
+use kanbridge_fakes::{jira, linear, markdown, notion, trello};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::support::Project;
 
+fn every_kind_of_board() -> [Box<dyn FakeBoard>; 5] {
+    [
+        Box::new(markdown::Fake::start()),
+        Box::new(notion::Fake::start()),
+        Box::new(trello::Fake::start()),
+        Box::new(jira::Fake::start()),
+        Box::new(linear::Fake::start()),
+    ]
+}
+
 impl Project {
+    /// The blog, and the fake as the board `main`, whose Review column is the Editor's.
+    fn reviewing_on(fake: &dyn FakeBoard, model: &Model) -> Self {
+        let mut project = Self::blog(model);
+        fake.env().iter().for_each(|(name, value)| project.set_env(name, value));
+        let route = "routes = [{ column = 'Review', agent = 'Editor', next = 'Done' }]";
+        project.configure(&format!("[boards.main]\n{}\nsettle = '0s'\npoll = '1h'\n{route}", fake.config()));
+        project
+    }
+
     fn origin(&self) -> String {
         format!("http://{}", self.read_state("address"))
     }
@@ -35,6 +60,19 @@ impl Project {
 
     pub async fn get(&self, path: &str) -> Value {
         done(self.request(&format!("GET {path}"))).await
+    }
+
+    /// Asks until the answer is one that `wanted` accepts.
+    async fn get_once(&self, path: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            let answer = self.get(path).await;
+            if wanted(&answer) {
+                return answer;
+            }
+            assert!(Instant::now() < deadline, "{path} stays at {answer}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Value {

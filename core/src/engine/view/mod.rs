@@ -13,7 +13,7 @@ pub(super) use situation::flow_wait;
 use super::board::{StageTimes, TrackedBoard};
 use super::card::{RequestState, Transition};
 use super::state::State;
-use super::status::{AgentUsage, BoardStatus, CardStatus, PausedExecutor, Status};
+use super::status::{AgentUsage, BoardStatus, CardStatus, Need, PausedExecutor, Status};
 use super::team::Exchange;
 use crate::model::card::Place;
 use crate::model::ids::{BoardName, CardId, CardKey, RunKey};
@@ -228,6 +228,7 @@ impl<'a> View<'a> {
             None => place.column.as_str(),
         });
         let mut slots = transition.runs().iter().filter_map(|run| self.state.scheduler.admission.slot(run.key()));
+        let awaits_approval = slots.any(|slot| slot.approval.is_some());
         let summary = &card.record.summary;
         Some(CardStatus {
             board: key.board.clone(),
@@ -237,7 +238,8 @@ impl<'a> View<'a> {
             url: summary.url.clone(),
             column: column.map(str::to_owned),
             agent: Some(transition.agent().to_owned()),
-            awaits_approval: slots.any(|slot| slot.approval.is_some()),
+            awaits_approval,
+            needs: if awaits_approval { Some(Need::Approval) } else { situation::need(self.state, card, state) },
             pull_request: card.record.pull_request.as_ref().map(|record| record.status()),
             state,
             reason,

@@ -4,8 +4,9 @@ use crate::engine::board::TrackedBoard;
 use crate::engine::card::{TrackedCard, Transition, Typing};
 use crate::engine::scheduler::{Claim, Progress};
 use crate::engine::state::State;
+use crate::engine::status::Need;
 use crate::engine::timers::{CardTimer, Timer};
-use crate::model::reasons::{AwaitedCard, CardState, Situation};
+use crate::model::reasons::{AwaitedCard, CardState, Hold, Situation};
 
 /// The card's state and its reason. `None` for a card that has never been at a route.
 pub fn explain(state: &State, card: &TrackedCard) -> Option<(CardState, String)> {
@@ -24,6 +25,22 @@ pub fn explain(state: &State, card: &TrackedCard) -> Option<(CardState, String)>
         },
     };
     Some((situation.state(), situation.to_string()))
+}
+
+/// What a card that is held or has failed needs from a person.
+pub fn need(state: &State, card: &TrackedCard, card_state: CardState) -> Option<Need> {
+    match (card_state, card.record.hold()) {
+        (CardState::Held, Some(Hold::Question(_))) => Some(Need::Answer),
+        (CardState::Held, Some(hold)) if hold.falls_on_many() => Some(Need::Release),
+        (CardState::Held, _) => Some(Need::Decision),
+        (CardState::Failed, _) => {
+            let failed_column = state.boards.get(&card.key.board)?.routing.failed_column.as_ref();
+            let column = &card.record.location.place()?.column;
+            let is_where_it_was_left = card.record.current().is_some() || Some(column) == failed_column;
+            is_where_it_was_left.then_some(Need::Repair)
+        }
+        _ => None,
+    }
 }
 
 /// For a card that is running, is held, or has nothing left to do.

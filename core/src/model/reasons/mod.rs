@@ -95,6 +95,14 @@ impl Hold {
         matches!(self, Self::NoRepository(_) | Self::SeveralRepositories(_))
     }
 
+    /// Whether its cause is not the card's own, so that many cards can have it and be released together.
+    pub fn falls_on_many(&self) -> bool {
+        match self {
+            Self::LimitReached(limit) => limit.is_daily(),
+            _ => matches!(self, Self::Backlog(_) | Self::AlreadyHasResult | Self::Unconfigured(_) | Self::Risk(_)),
+        }
+    }
+
     /// Whether `retry --all` ends it. The others need a person to look at this very card.
     pub fn is_released_with_all(&self) -> bool {
         let is_of_outsider = matches!(self, Self::MovedByOutsider(_) | Self::OutsidersBriefChanged(_));
