@@ -17,7 +17,7 @@ pub(crate) struct Kind {
 
 /// The usual secret variables of every kind of board. No agent gets them, whether or not the config names them.
 pub fn usual_secret_variables() -> impl Iterator<Item = &'static str> {
-    KINDS.iter().flat_map(|kind| kind.secret_variables).copied().chain(crate::github::TOKEN_VARIABLES)
+    KINDS.iter().flat_map(|kind| kind.secret_variables).copied()
 }
 
 /// The vendors whose addresses [`discover`] recognises, as in "Notion, Trello or Jira".
@@ -71,6 +71,7 @@ kinds! {
     Trello: trello,
     Jira: jira,
     Linear: linear,
+    GitHub: github,
     // It comes last, since any address may be one of its own.
     Gitea: gitea,
 }

@@ -94,7 +94,7 @@ pub struct InitArguments {
     /// The executor that runs the agents, such as claude or hermes
     #[arg(long, value_name = "NAME")]
     executor: Option<String>,
-    /// Use this Notion, Trello, Jira, Linear or Gitea board in place of a kanban.md
+    /// Use this Notion, Trello, Jira, Linear, GitHub or Gitea board in place of a kanban.md
     #[arg(long, value_parser = kanbridge_connectors::pasted_url)]
     url: Option<Url>,
     /// Send the board's requests to this proxy or test server

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::client::Client;
-use crate::Result;
 use crate::http::{Request, StatusCode};
+use crate::{Result, User};
 
 /// GitHub gives none for an account that was deleted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -23,6 +23,10 @@ impl Actor {
     /// As GitHub's pages spell it. GraphQL leaves out the `[bot]` that keeps an app apart from a user of its name.
     pub fn name(&self) -> String {
         if self.is_bot() { format!("{}[bot]", self.login) } else { self.login.clone() }
+    }
+
+    pub fn user(&self) -> User {
+        User::new(self.name(), vec![self.name()])
     }
 }
 

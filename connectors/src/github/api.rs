@@ -17,6 +17,8 @@ const BACK_OFF: Duration = Duration::from_secs(60);
 
 pub struct Api {
     pub host: String,
+    /// The host of the pages, which also serves people's uploads.
+    pub pages_host: String,
     pub token: TokenSource,
 }
 
@@ -34,6 +36,7 @@ pub struct Failure {
     #[serde(rename = "type")]
     kind: String,
     pub message: String,
+    path: Vec<Value>,
     extensions: Value,
 }
 
@@ -43,7 +46,7 @@ impl Vendor for Api {
     }
 
     fn owns(&self, host: &str) -> bool {
-        host == self.host
+        host == self.host || host == self.pages_host
     }
 
     fn credential(&self) -> Result<Credential> {
@@ -72,7 +75,7 @@ impl Vendor for Api {
         if errors.iter().any(Failure::is_rate_limit) {
             return Some(rate_limited(answer));
         }
-        errors.iter().find(|failure| failure.kind != "NOT_FOUND").map(Failure::to_error)
+        errors.iter().find(|failure| !failure.is_null_beside_the_rest()).map(Failure::to_error)
     }
 
     fn explain(&self, answer: &Answer) -> Option<String> {
@@ -88,6 +91,13 @@ impl Vendor for Api {
 }
 
 impl Failure {
+    /// A project can hold or link to issues that the token may not see, and they must not hide the others.
+    fn is_null_beside_the_rest(&self) -> bool {
+        let is_of_an_issue = self.path.last().is_some_and(|field| field == "content" || field == "details")
+            || self.path.iter().any(|field| field == "blockedBy");
+        self.kind == "NOT_FOUND" || (self.kind == "FORBIDDEN" && is_of_an_issue)
+    }
+
     /// Secondary limits have no type of their own.
     fn is_rate_limit(&self) -> bool {
         self.kind.starts_with("RATE_LIMIT")
@@ -103,6 +113,8 @@ impl Failure {
                      run `gh auth refresh --scopes project`",
                 );
             }
+            // We and a workflow added an issue at the same moment. The next attempt is given its item.
+            _ if self.message.contains("already exists in this project") => (ErrorClass::Passing, ""),
             "FORBIDDEN" => (ErrorClass::Permanent, "; check what the token and its account may do"),
             "" if self.extensions["code"].is_string() => {
                 (ErrorClass::Permanent, "; an Enterprise Server may need an upgrade")

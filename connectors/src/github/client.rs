@@ -72,7 +72,7 @@ impl Client {
         limit: Option<Rate>,
     ) -> Result<Self> {
         let host = site.rest.host_str().unwrap_or_default().to_owned();
-        let api = Api { host, token: TokenSource::new(token_env, &site.host, secrets) };
+        let api = Api { host, pages_host: site.host.clone(), token: TokenSource::new(token_env, &site.host, secrets) };
         let options = Options::new(Rate::new(5000, HOUR)).settings(site.unusual_origin().as_ref(), limit);
         // The header asks for the present form of ids. An older form names the same thing in other letters.
         let headers = vec![("accept", "application/vnd.github+json"), ("x-github-next-global-id", "1")];

@@ -1,4 +1,4 @@
-//! GitHub and GitHub Enterprise Server, as a forge.
+//! GitHub and GitHub Enterprise Server, as a forge and as a board. The two share all that is in this folder.
 
 #[macro_use]
 mod operations;
@@ -7,8 +7,10 @@ mod account;
 mod api;
 mod client;
 mod forge;
+mod project;
 mod site;
 mod token;
 
 pub use self::forge::forge;
-pub(crate) use self::token::TOKEN_VARIABLES;
+pub use self::project::Settings;
+pub(crate) use self::project::{KIND, discover, open};

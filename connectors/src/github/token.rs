@@ -10,8 +10,9 @@ use crate::cache::lock;
 use crate::{Error, Result, SecretEnv, SecretError, Secrets};
 
 pub const ENTERPRISE_TOKEN: &str = "GH_ENTERPRISE_TOKEN";
-/// In the order in which they are tried. The first two are only for an Enterprise Server.
-pub const TOKEN_VARIABLES: [&str; 4] = [ENTERPRISE_TOKEN, "GITHUB_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"];
+/// The first four hold a token, and are tried in this order. The first two are only for an Enterprise Server.
+pub const SECRET_VARIABLES: [&str; 5] =
+    [ENTERPRISE_TOKEN, "GITHUB_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITHUB_WEBHOOK_SECRET"];
 
 /// How long the answer of `gh` is used before it is asked again.
 const LOGIN_LIFE: Duration = Duration::from_secs(60);
@@ -33,7 +34,7 @@ impl TokenSource {
         if let Some(name) = &self.named {
             return Ok(self.secrets.get(name)?);
         }
-        let usual = if is_cloud(&self.host) { &TOKEN_VARIABLES[2..] } else { &TOKEN_VARIABLES[..] };
+        let usual = if is_cloud(&self.host) { &SECRET_VARIABLES[2..4] } else { &SECRET_VARIABLES[..4] };
         for name in usual {
             match self.secrets.get(&SecretEnv((*name).to_owned())) {
                 Err(SecretError::Missing(_)) => {}
@@ -87,14 +88,14 @@ mod tests {
     fn the_first_source_that_has_a_token_wins() {
         assert_eq!(load(Some("MINE"), "github.com", &["MINE", "GH_TOKEN"]).unwrap(), "MINE");
         assert_eq!(load(Some("MINE"), "github.com", &["GH_TOKEN"]), None);
-        assert_eq!(load(None, "github.com", &TOKEN_VARIABLES).unwrap(), "GH_TOKEN");
-        assert_eq!(load(None, "git.example.com", &TOKEN_VARIABLES).unwrap(), "GH_ENTERPRISE_TOKEN");
+        assert_eq!(load(None, "github.com", &SECRET_VARIABLES).unwrap(), "GH_TOKEN");
+        assert_eq!(load(None, "git.example.com", &SECRET_VARIABLES).unwrap(), "GH_ENTERPRISE_TOKEN");
         assert_eq!(load(None, "git.example.com", &["GITHUB_TOKEN"]).unwrap(), "GITHUB_TOKEN");
         assert_eq!(load(None, "github.com", &[ENTERPRISE_TOKEN]).unwrap(), "gh auth token --hostname github.com");
     }
 
     #[test]
     fn no_agent_gets_these_variables() {
-        assert!(TOKEN_VARIABLES.iter().all(|name| crate::usual_secret_variables().any(|usual| usual == *name)));
+        assert!(SECRET_VARIABLES.iter().all(|name| crate::usual_secret_variables().any(|usual| usual == *name)));
     }
 }

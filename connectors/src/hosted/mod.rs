@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Keep the columns, users and fields between requests | [`HasSchema`] and a [`SchemaCache`] |
 //! | Post a result, note, comment or file of any length, and find it again | Implement [`Posting`]; call [`send_post`] and [`find_post`] |
+//! | The same with fields, each written by its own request | Implement [`FieldPosting`]; call [`send_post_or_field`] and [`find_post_or_field`] |
 //! | Make text safe to post | [`inert_markdown`], then [`Stamp::sign`]. On a rich-text board, [`Stamp::defuse`] on each piece of text and [`Stamp::line`] as a last paragraph |
 //! | Have a new card wait until it is typed | Set [`Card::added_here`](crate::Card::added_here) |
 //! | Fill a card | [`add_contents`], and a [`Rendering`](crate::Rendering) that repeats what posting does to a text |
@@ -22,6 +23,7 @@
 mod acknowledged;
 mod contents;
 mod cursor;
+mod fields;
 mod findings;
 mod json;
 mod pasted;
@@ -37,6 +39,7 @@ pub use contents::{
     Origin, PostedComment, PostedFile, PostedResult, add_contents, comments_of_others, is_attached_text,
 };
 pub use cursor::{read_cursor, write_cursor};
+pub use fields::{FieldPosting, find_post_or_field, send_post_or_field};
 pub use findings::{column_findings, did_you_mean, distinct_names, missing_columns};
 pub use json::{as_markdown, is_json, unfenced_json};
 pub use pasted::{deserialize_pasted, pasted_url, unusable_filter};

@@ -9,11 +9,11 @@ use super::read::{comments, field_text, files};
 use super::schema::Schema;
 use super::{Trello, wire};
 use crate::hosted::{
-    HasSchema, InCode, Origin, Pieces, Posting, Shown, Stamp, Target, content_type, excerpt, find_post, inert_markdown,
-    len_utf16, send_post, send_receipt, text_file_token,
+    FieldPosting, HasSchema, InCode, Origin, Pieces, Posting, Shown, Stamp, Target, content_type, find_post_or_field,
+    inert_markdown, len_utf16, send_post_or_field,
 };
 use crate::http::{Method, Upload};
-use crate::{CardId, Change, Error, Landed, Output, Rendering, Result, Token, Write};
+use crate::{CardId, Change, Error, Landed, Rendering, Result, Token, Write};
 
 /// Trello's limit is 16,384, in a unit that it does not state.
 const TEXT_LIMIT: usize = 16_000;
@@ -41,52 +41,32 @@ fn pieces_on(schema: &Schema, card: &wire::Card, token: &Token) -> Pieces {
     }
 }
 
-fn find_field(schema: &Schema, card: &wire::Card, name: &str, text: &str) -> Landed {
-    let present = schema.field(name).map(|field| field_text(field, card).unwrap_or_default());
-    if present.is_some_and(|present| present.trim() == text.trim()) { Landed::Yes } else { Landed::No }
-}
-
 impl Trello {
     pub(super) async fn send_write(&self, id: &CardId, write: &Write) -> Result<()> {
-        match (&write.change, Stamp::of(write)) {
-            (Change::Move(change), _) => self.move_card(id, change, write.resend).await,
-            (Change::Field { name, value }, _) => self.set_field(id, name, value).await,
-            (Change::Result { to: Output::Field(name), text, .. }, Some(stamp)) if self.needs_receipt(text) => {
-                send_receipt(self, id, write, &stamp, name).await?;
-                self.set_field(id, name, text).await
-            }
-            _ => send_post(self, id, write).await,
+        match &write.change {
+            Change::Move(change) => self.move_card(id, change, write.resend).await,
+            _ => send_post_or_field(self, id, write).await,
         }
     }
 
     pub(super) async fn find_write(&self, id: &CardId, write: &Write, sent: Timestamp) -> Result<Landed> {
-        let (name, text) = match &write.change {
-            Change::Move(change) => return self.find_move(id, change, sent).await,
-            Change::Field { name, value: text } | Change::Result { to: Output::Field(name), text, .. } => (name, text),
-            _ => return find_post(self, id, write).await,
-        };
-        let Some((schema, card)) = self.fetch(id).await? else { return Ok(Landed::No) };
-        if matches!(write.change, Change::Field { .. }) {
-            return Ok(find_field(&schema, &card, name, text));
+        match &write.change {
+            Change::Move(change) => self.find_move(id, change, sent).await,
+            _ => find_post_or_field(self, id, write).await,
         }
-        let pieces = pieces_on(&schema, &card, &write.token);
-        if !fits(text) {
-            let shared = || pieces_on(&schema, &card, &text_file_token(self, id, write)).file;
-            let Some(file_name) = pieces.file.or_else(shared) else { return Ok(Landed::No) };
-            let in_field = find_field(&schema, &card, name, &excerpt(text, EXCERPT_LENGTH, &file_name));
-            return Ok(Landed::together([Landed::Yes, in_field]));
-        }
-        let in_field = find_field(&schema, &card, name, text);
-        if !self.needs_receipt(text) {
-            return Ok(in_field);
-        }
-        let receipt = if pieces.has_comment { Landed::Yes } else { Landed::No };
-        Ok(Landed::together([receipt, in_field]))
+    }
+}
+
+#[async_trait]
+impl FieldPosting for Trello {
+    fn fits_field(&self, text: &str) -> bool {
+        fits(text)
     }
 
-    /// True if nothing else on the card would carry the stamp of a result that goes to a field.
-    fn needs_receipt(&self, result: &str) -> bool {
-        self.outputs.len() == 1 && fits(result)
+    async fn field_holds(&self, id: &CardId, name: &str, text: &str) -> Result<bool> {
+        let Some((schema, card)) = self.fetch(id).await? else { return Ok(false) };
+        let present = schema.field(name).map(|field| field_text(field, &card).unwrap_or_default());
+        Ok(present.is_some_and(|present| present.trim() == text.trim()))
     }
 
     async fn set_field(&self, id: &CardId, name: &str, text: &str) -> Result<()> {

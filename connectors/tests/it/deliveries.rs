@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kanbridge_connectors::http::Method;
 use kanbridge_connectors::{Delivery, Verdict};
 use kanbridge_fakes::kit::{Deliveries, Hosted, OWNER};
-use kanbridge_fakes::{fuzz, gitea, jira, linear, notion, trello};
+use kanbridge_fakes::{fuzz, gitea, github, jira, linear, notion, trello};
 
 use crate::conformance::*;
 
@@ -43,6 +43,7 @@ fn no_mutant_body_panics_or_passes_unsigned() {
     fuzz_bodies(trello::Fake::start());
     fuzz_bodies(jira::Fake::start());
     fuzz_bodies(linear::Fake::start());
+    fuzz_bodies(github::Fake::start());
 }
 
 #[test]

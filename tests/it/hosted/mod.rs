@@ -4,6 +4,7 @@ mod conversation;
 mod crashes;
 mod from_the_api;
 mod gitea_only;
+mod github_only;
 mod live_check;
 mod notion_only;
 mod on_the_card;
@@ -18,7 +19,7 @@ mod together;
 mod typing;
 
 use kanbridge_fakes::kit::*;
-use kanbridge_fakes::{gitea, jira, linear, notion, trello};
+use kanbridge_fakes::{gitea, github, jira, linear, notion, trello};
 
 use self::site::*;
 
@@ -95,7 +96,18 @@ hosted_board!(
 );
 hosted_board!(on_jira, jira::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
 hosted_board!(on_linear, linear::Fake::start(), setup::an_address_with_a_filter_that_cannot_be_applied_is_refused);
+hosted_board!(on_github, github::Fake::start());
 hosted_board!(on_gitea ignore = "needs Gitea", gitea::Board::administered(), setup::check_fix_registers_the_webhook);
+
+mod on_public_github {
+    use super::*;
+
+    cases! { github::Fake::public();
+        outsiders::an_outsiders_words_and_files_reach_no_agent,
+        outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
+        outsiders::allow_users_can_let_an_outsider_in,
+    }
+}
 
 mod on_public_gitea {
     use super::*;
@@ -135,11 +147,12 @@ mod on_notion_with_fields {
     }
 }
 
-fn every_hosted_board() -> [(&'static str, Box<dyn Hosted>); 4] {
+fn every_hosted_board() -> [(&'static str, Box<dyn Hosted>); 5] {
     [
         ("notion", Box::new(notion::Fake::start())),
         ("trello", Box::new(trello::Fake::start())),
         ("jira", Box::new(jira::Fake::start())),
         ("linear", Box::new(linear::Fake::start())),
+        ("github", Box::new(github::Fake::start())),
     ]
 }

@@ -54,7 +54,7 @@ fn other_requests_go_through_a_socks_proxy() {
 #[test]
 fn an_agent_gets_no_boards_token_and_no_proxy_for_loopback() {
     let mut project = Project::scripted_blog(r#"env > "$PROJECT/seen"; echo done"#);
-    for name in ["NOTION_TOKEN", "TRELLO_TOKEN", "JIRA_TOKEN", "LINEAR_API_KEY", "LINEAR_CLIENT_SECRET"] {
+    for name in ["NOTION_TOKEN", "TRELLO_TOKEN", "JIRA_TOKEN", "LINEAR_API_KEY", "LINEAR_CLIENT_SECRET", "GH_TOKEN"] {
         project.set_env(name, "not-for-agents");
     }
     project.set_env("https_proxy", "http://127.0.0.1:9");

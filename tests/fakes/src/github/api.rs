@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::issues::MARK;
+use super::project::STATUS;
 use super::query::Answering;
 use super::schema::{points, request_violations};
 use super::state::{State, TOKEN, text};
@@ -9,7 +11,7 @@ use crate::kit::graphql::Operation;
 use crate::kit::{Delivery, Kind, Refusal, Reply, Request, Service};
 
 /// So high that it never binds.
-const QUOTA: u128 = 100_000_000;
+const QUOTA: u128 = 4_000_000_000;
 
 /// An entry of `errors`, which comes with a 200 and leaves null where its field would be.
 #[derive(Debug)]
@@ -71,14 +73,26 @@ impl Service for State {
     fn kind(&self, request: &Request) -> Kind {
         match route(request)[..] {
             ["storage", ..] => return Kind::Storage,
-            [.., "permission" | "logs"] => return Kind::Read,
+            [.., "permission" | "logs"] | ["user-attachments", ..] => return Kind::Read,
             _ => {}
         }
         let Ok(operation) = operation(request) else { return Kind::Setup };
         let Some(field) = operation.fields.last() else { return Kind::Setup };
+        let input = &field.arguments["input"];
+        let name_of = |id: &Value| self.get(text(id)).map(|node| text(&node["name"]));
+        let selects = |name: &str| field.fields.iter().any(|inner| inner.name == name);
         match field.name.as_str() {
+            "addLabelsToLabelable" | "removeLabelsFromLabelable" if name_of(&input["labelIds"][0]) == Some(MARK) => {
+                Kind::Mark
+            }
+            "addLabelsToLabelable" | "removeLabelsFromLabelable" => Kind::Move,
+            "addAssigneesToAssignable" | "removeAssigneesFromAssignable" => Kind::Move,
+            "updateProjectV2ItemFieldValue" if name_of(&input["fieldId"]) == Some(STATUS) => Kind::Move,
+            "createLabel" | "createProjectV2Field" | "updateProjectV2Field" | "repositoryOwner" => Kind::Setup,
             _ if operation.is_mutation => Kind::Write,
             "nodes" => Kind::Poll,
+            _ if selects("items") => Kind::Poll,
+            _ if selects("labels") || selects("assignableUsers") || selects("view") => Kind::Setup,
             _ => Kind::Read,
         }
     }
@@ -96,6 +110,7 @@ impl Service for State {
         self.follow_git();
         let reply = match (request.method.as_str(), route.as_slice()) {
             ("POST", ["graphql"]) => self.graphql(request),
+            ("GET", ["user-attachments", ..]) => self.redirect_to_upload(request),
             (method, route) => self.rest(method, route, request),
         };
         with_quota(reply, request)

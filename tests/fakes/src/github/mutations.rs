@@ -34,7 +34,8 @@ impl State {
                 self.remove(&self.given(input, "id", &["PullRequestReviewComment"])?);
                 json!({})
             }
-            _ => panic!("the mutation {name} is not modelled"),
+            _ if name.contains("ProjectV2") => self.change_project(name, input)?,
+            _ => self.change_issue(name, input)?,
         };
         payload["clientMutationId"] = input["clientMutationId"].clone();
         Ok(payload)

@@ -71,7 +71,7 @@ impl State {
             "title": input["title"], "headRefName": input["headRefName"], "baseRefName": input["baseRefName"],
             "state": "OPEN", "isDraft": false, "isCrossRepository": login != BRIDGE, "mergeable": "UNKNOWN",
             "headRefOid": "0".repeat(40), "baseRefOid": "0".repeat(40), "baseRef": null,
-            "commentsIds": [], "reviewsIds": [], "reviewThreadsIds": [],
+            "projectItemsIds": [], "commentsIds": [], "reviewsIds": [], "reviewThreadsIds": [],
         });
         let id = self.add_words("PullRequest", login, text(&input["body"]), pull);
         self.link(&repository, "pullRequests", &id);

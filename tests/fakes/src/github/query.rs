@@ -14,6 +14,9 @@ pub struct Answering<'a> {
 fn implements(kind: &str, condition: &str) -> bool {
     match condition {
         "Comment" => matches!(kind, "Issue" | "IssueComment" | "PullRequestReview" | "PullRequestReviewComment"),
+        "ProjectV2Owner" => matches!(kind, "Organization" | "User"),
+        "ProjectV2FieldCommon" => matches!(kind, "ProjectV2Field" | "ProjectV2SingleSelectField"),
+        "ProjectV2ItemFieldValueCommon" => kind.starts_with("ProjectV2ItemField"),
         _ => kind == condition,
     }
 }
@@ -56,7 +59,7 @@ impl Answering<'_> {
 
 impl State {
     pub(super) fn visible(&self, id: &str) -> Outcome<&Value> {
-        let node = self.get(id).filter(|node| !self.shut_out || node["__typename"] == "User");
+        let node = self.get(id).filter(|node| !self.shut_out || node.get("login").is_some());
         node.ok_or_else(|| Failure::not_found(id))
     }
 
@@ -83,12 +86,14 @@ impl State {
                 comments.reverse();
                 page(comments, field)
             }
-            (_, name) => match self.resolve_for_pulls(parent, field) {
-                Some(outcome) => outcome?,
-                None if parent.get(format!("{name}Ids")).is_some() => page(self.listed(parent, name), field),
-                None if parent.get(format!("{name}Id")).is_some() => self.linked(parent, name)["id"].clone(),
-                None => parent.get(name).unwrap_or_else(|| panic!("{kind}.{name} is not modelled")).clone(),
-            },
+            (_, name) => {
+                match self.resolve_for_pulls(parent, field).or_else(|| self.resolve_for_project(parent, field)) {
+                    Some(outcome) => outcome?,
+                    None if parent.get(format!("{name}Ids")).is_some() => page(self.listed(parent, name), field),
+                    None if parent.get(format!("{name}Id")).is_some() => self.linked(parent, name)["id"].clone(),
+                    None => parent.get(name).unwrap_or_else(|| panic!("{kind}.{name} is not modelled")).clone(),
+                }
+            }
         })
     }
 }

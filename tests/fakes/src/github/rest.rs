@@ -57,9 +57,20 @@ impl State {
         Reply::json(200, &json!({ "permission": permission, "role_name": role, "user": { "login": login } }))
     }
 
+    pub(super) fn redirect_to_upload(&self, request: &Request) -> Reply {
+        match self.uploads.keys().position(|path| *path == request.path) {
+            Some(number) => Reply::empty(302).header("location", format!("{}/storage/upload-{number}?sig=x", self.url)),
+            None => Reply::text(404, "Not Found"),
+        }
+    }
+
     /// Like Azure's, it ignores a range that counts from the end.
     pub(super) fn storage(&self, request: &Request, name: &str) -> Reply {
         assert!(request.header("authorization").is_none(), "the token was sent to file storage");
+        if let Some(number) = name.strip_prefix("upload-") {
+            let upload = self.uploads.values().nth(number.parse().expect("a number")).expect("an upload");
+            return Reply::bytes(200, "application/octet-stream", upload.clone());
+        }
         let log = name.parse().ok().and_then(|job| self.logs.get(&job)?.as_ref());
         let Some(log) = log.filter(|_| request.param("sig").is_some()) else { return Reply::text(404, "BlobNotFound") };
         let range = request.header("range").and_then(|range| range.strip_prefix("bytes=")?.split_once('-'));

@@ -29,6 +29,16 @@ pub struct State {
     pub(super) outbox: Vec<Delivery>,
     /// The id of `acme/app`.
     pub repository: String,
+    /// The id of the project that is the board.
+    pub project: String,
+    /// Where the organisation's webhook goes.
+    pub(super) webhook: Option<String>,
+    /// People's uploads, by path.
+    pub(super) uploads: BTreeMap<String, Vec<u8>>,
+    /// The column that the project's workflow gives each new item.
+    pub default_column: Option<&'static str>,
+    /// Moves leave no event in the history.
+    pub loses_events: bool,
     /// Each login's role in the repositories, as the REST API names it. Anyone else can read.
     pub roles: BTreeMap<String, &'static str>,
     /// The token has lost its access, so that all is "not found".
@@ -59,6 +69,11 @@ impl State {
             git: None,
             outbox: Vec::new(),
             repository: String::new(),
+            project: String::new(),
+            webhook: None,
+            uploads: BTreeMap::new(),
+            default_column: None,
+            loses_events: false,
             roles: [(BRIDGE, "write"), (OWNER, "admin"), (MEMBER, "triage")].map(|(a, b)| (a.to_owned(), b)).into(),
             shut_out: false,
             narrow_token: false,
