@@ -73,7 +73,7 @@ pub enum Mergeable {
     Conflicting,
     /// The forge has not worked it out yet.
     Unknown,
-    /// The forge will not say, as Gitea does not for a draft. Only git can tell.
+    /// The forge hints at a conflict and may mean something else, as Gitea does for a draft. Only git can tell.
     NotReported,
 }
 

@@ -90,10 +90,10 @@ impl GiteaForge {
         let commits = [pull.head.sha.clone(), pull.base.sha.clone()];
         match self.unmergeable.get(&pull.number).filter(|(seen, _)| *seen == commits) {
             Some((_, since)) if since.elapsed() >= MERGE_TEST => Mergeable::Conflicting,
-            Some(_) => Mergeable::Unknown,
+            Some(_) => Mergeable::NotReported,
             None => {
                 self.unmergeable.insert(pull.number, (commits, Instant::now()));
-                Mergeable::Unknown
+                Mergeable::NotReported
             }
         }
     }

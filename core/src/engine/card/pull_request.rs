@@ -31,6 +31,9 @@ pub struct PullRequestRecord {
     handled_heads: Vec<Commit>,
     /// The head and the base that git was last asked to merge.
     merge_tried: Option<(Commit, Commit)>,
+    /// The same, for the last look at whether they conflict.
+    #[serde(default)]
+    looked_at: Option<(Commit, Commit)>,
     /// git has confirmed a conflict, which is not yet in a round.
     has_conflict: bool,
     /// How often feedback has sent the card back since a person last released it.
@@ -70,6 +73,7 @@ impl PullRequestRecord {
             handled: BTreeSet::new(),
             handled_heads: Vec::new(),
             merge_tried: None,
+            looked_at: None,
             has_conflict: false,
             rounds: 0,
             round: None,
@@ -149,13 +153,17 @@ impl PullRequestRecord {
 
     /// Whether there may be a conflict that git has not been asked about.
     pub fn has_untried_merge(&self, read: &PullRequest) -> bool {
-        let is_tried = |(head, base): &(Commit, Commit)| *head == read.head && *base == read.base_head;
-        matches!(read.mergeable, Mergeable::Conflicting | Mergeable::NotReported)
-            && !self.merge_tried.as_ref().is_some_and(is_tried)
+        let commits = Some((read.head.clone(), read.base_head.clone()));
+        match read.mergeable {
+            Mergeable::Conflicting => self.merge_tried != commits && !self.has_conflict,
+            Mergeable::NotReported => self.merge_tried != commits && self.looked_at != commits,
+            Mergeable::Yes | Mergeable::Unknown => false,
+        }
     }
 
     pub fn mark_merge_tried(&mut self, read: &PullRequest) {
-        self.merge_tried = Some((read.head.clone(), read.base_head.clone()));
+        let tried = if read.mergeable == Mergeable::Conflicting { &mut self.merge_tried } else { &mut self.looked_at };
+        *tried = Some((read.head.clone(), read.base_head.clone()));
     }
 
     pub fn confirm_conflict(&mut self) {
@@ -172,7 +180,7 @@ impl PullRequestRecord {
             self.mark_head_handled(read.head.clone());
         }
         if has_conflict {
-            self.mark_merge_tried(read);
+            self.merge_tried = Some((read.head.clone(), read.base_head.clone()));
         }
         let round = self.round.get_or_insert_with(|| Round {
             remarks: BTreeSet::new(),
