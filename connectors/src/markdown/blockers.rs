@@ -10,6 +10,7 @@ use crate::{Blocker, CardId, fold_name};
 
 const COLONS: [char; 2] = [':', '：'];
 const SEPARATORS: [char; 9] = [',', '，', '、', ';', '；', '&', '+', '和', '与'];
+const LEAD_INS: &str = "the task card ticket issue waiting wait for on needs 需要 需要先完成 先完成 等待 任务";
 const REMARKS: [&str; 9] = [" - ", " -- ", "–", "—", ": ", "：", ". ", "。", " // "];
 
 /// Which words of a value are taken for ids.
@@ -97,7 +98,9 @@ fn named(document: &Document, value: &str, trust: Trust) -> Vec<CardId> {
     let mut is_in_remark = false;
     for piece in value.split(SEPARATORS).filter(|piece| piece.contains(char::is_alphanumeric)) {
         let remark = REMARKS.iter().filter_map(|mark| piece.find(mark)).min();
-        let (word, rest) = first_word(&piece[..remark.unwrap_or(piece.len())]);
+        let (word, rest) = first_word(without_lead_in(&piece[..remark.unwrap_or(piece.len())], is_known));
+        let spellings = [word.to_owned(), word.to_lowercase(), word.to_uppercase()];
+        let word = spellings.iter().find(|spelling| is_known(spelling)).map_or(word, String::as_str);
         let stands_alone = !rest.contains(char::is_alphanumeric);
         let says_none = stands_alone && placeholder::says_empty(word, false);
         if is_known(word) {
@@ -117,6 +120,19 @@ fn named(document: &Document, value: &str, trust: Trust) -> Vec<CardId> {
         is_in_remark |= remark.is_some() || !stands_alone;
     }
     ids
+}
+
+/// Drops words such as `waiting for`, if a card's id follows them.
+fn without_lead_in(text: &str, is_known: impl Fn(&str) -> bool) -> &str {
+    let mut rest = text.trim_start();
+    while !is_known(&first_word(rest).0.to_lowercase()) {
+        let Some((word, after)) = rest.split_once(' ') else { return text };
+        if !LEAD_INS.split(' ').any(|lead_in| lead_in == fold_name(word)) {
+            return text;
+        }
+        rest = after.trim_start();
+    }
+    rest
 }
 
 /// The run of an id's characters that a text begins with, after any markup, and the rest.

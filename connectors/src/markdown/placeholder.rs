@@ -5,7 +5,7 @@ use super::words;
 use crate::fold_name;
 
 /// Words that say that there is nothing.
-const NOTHING: &str = "none nothing no empty nil na tbd idle placeholder nada nenhum nenhuma vazio vazia sem ninguno \
+const NOTHING: &str = "none nothing no empty nil na tbd idle placeholder nada nenhum nenhuma vazio vazia sem ninguno nobody \
     ninguna vacío vacía vacio sin aucun aucune rien vide keine nichts leer nessuno nessuna niente vuoto нет пусто ничего";
 /// Words that can stand beside those without making a task of them.
 const FILLERS: &str = "yet here now right currently current presently today at the this moment present time for so far \
@@ -19,6 +19,8 @@ const NOTHING_UNSPACED: &str =
     "暂无 暫無 没有 沒有 无 無 空白 为空 空 待补充 待添加 待定 なし ありません 없음 비어있음";
 const FILLERS_UNSPACED: &str = "当前 當前 目前 暂时 暫時 暂 暫 尚 还 任务 任務 事项 事項 内容 內容 卡片 项目 条目 项 进行中 進行中 \
     待办 待辦 阻塞 的 特に 現在 タスク は 현재 아직";
+/// Those of the fillers with which a task can begin, as in `Show empty list`.
+const OPENERS: &str = "show review see do open list new work";
 const ADDING: [&str; 6] = ["add", "move", "drag", "drop", "put", "place"];
 
 const EMPHASIS: [char; 3] = ['*', '_', '`'];
@@ -74,7 +76,8 @@ fn has(list: &str, word: &str) -> bool {
 
 fn says_only_nothing(words: &[String]) -> bool {
     // As in `Empty the list`, it can be a verb.
-    let is_order = matches!(words, [verb, next, ..] if verb == "empty" && !has("for now at right column", next));
+    let is_order = matches!(words, [verb, next, ..] if verb == "empty" && !has("for now at right column", next))
+        || words.first().is_some_and(|first| has(OPENERS, first)) && !words.last().is_some_and(|last| last == "none");
     let is_known = |word: &String| has(NOTHING, word) || has(FILLERS, word);
     let is_spaced = words.iter().all(is_known) && words.iter().any(|word| has(NOTHING, word));
     is_spaced && !is_order || says_only_nothing_unspaced(&words.concat())
@@ -100,7 +103,13 @@ pub fn is_struck_out(title: &str, below: &str) -> bool {
         let inside = title.strip_prefix('~').and_then(|rest| rest.strip_suffix('~'));
         return inside.is_some_and(|inside| !inside.is_empty() && inside.trim() == inside);
     };
-    let is_label = |word: &str| !word.contains(char::is_alphabetic) || words::starts_with_ticket(word);
+    let is_label = |word: &str| {
+        let is_priority = crate::Priority::called(word).is_some();
+        !word.contains(char::is_alphabetic)
+            || words::starts_with_ticket(word)
+            || is_priority
+            || word.ends_with([':', '：'])
+    };
     let before = without_signed_words(&title[..at]);
     if before.contains('`') || !before.split_whitespace().all(is_label) {
         return false;

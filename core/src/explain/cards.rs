@@ -50,7 +50,7 @@ impl Display for Hold {
             ),
             Self::OutsidersBriefChanged(user) => write!(
                 f,
-                "its title or body has changed since it was moved to an agent, and its author {user} cannot write to \
+                "it has been changed or reopened since it was moved to an agent, and its author {user} cannot write to \
                  the public repository. Read it, then move it here again or run it with `kanbridge retry`"
             ),
             Self::LimitReached(limit) => {

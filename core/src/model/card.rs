@@ -267,6 +267,8 @@ pub struct Card {
     pub moved_by: Option<User>,
     /// Who made the card, on a board that can have outsiders. There a read gives the same title and body as `fill`.
     pub author: Option<User>,
+    /// Its author may have edited it after that move. Only public boards tell.
+    pub edited_since_move: bool,
     /// Ticked, and so not to be run.
     pub closed: bool,
     /// The card lost its id in its last save and was given it back. True until the next write or save.
@@ -314,6 +316,7 @@ impl Card {
             added_here: None,
             moved_by: None,
             author: None,
+            edited_since_move: false,
             closed: false,
             restored: false,
             removed_with: Arc::default(),

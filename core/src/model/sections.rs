@@ -4,7 +4,7 @@ use super::card::{bare_name, fold_name, split_parenthesis};
 
 /// These count only as a whole heading, since `Key accounts` and `Needs help` are columns.
 const ASIDES: &str = "legend key links references resources about help howtouse conventions rules glossary metrics \
-    definitionofdone definitionofready archive 说明 說明 图例 归档";
+    definitionofdone definitionofready recentactivity decisions archive 说明 說明 图例 归档";
 /// These count anywhere in a heading, as does any word that ends in `log` or `notes`.
 const LOG_WORDS: &str = "note logbook journal diary history minutes notizen protokoll notas anotações observações \
     histórico historial bitácora заметки журнал";

@@ -37,7 +37,12 @@ impl CardReader<'_> {
             }
             let why = match self.board.read(&blocker.id).await {
                 Ok(Some(read)) => {
-                    extras.blockers.push(self.fill(read).await?);
+                    let mut read = self.fill(read).await?;
+                    // An outsider can retitle their card at any time.
+                    if read.author.as_ref().is_some_and(|user| user.is_outsider && !is_allowed(Some(user), allowed)) {
+                        read.title = read.key.clone().unwrap_or_else(|| read.id.to_string());
+                    }
+                    extras.blockers.push(read);
                     continue;
                 }
                 Ok(None) => "it is no longer on the board".to_owned(),

@@ -105,6 +105,7 @@ mod on_public_github {
     cases! { github::Fake::public();
         outsiders::an_outsiders_words_and_files_reach_no_agent,
         outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
+        outsiders::an_edit_between_the_move_and_our_first_read_holds_the_card,
         outsiders::allow_users_can_let_an_outsider_in,
     }
 }
@@ -115,6 +116,7 @@ mod on_public_gitea {
     cases! { gitea::Board::with_outsider(), ignore = ["needs Gitea"];
         outsiders::an_outsiders_words_and_files_reach_no_agent,
         outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
+        outsiders::an_edit_between_the_move_and_our_first_read_holds_the_card,
         outsiders::allow_users_can_let_an_outsider_in,
         gitea_only::an_outsider_who_reopens_their_issue_starts_nothing,
     }

@@ -21,6 +21,8 @@ pub async fn an_outsiders_words_and_files_reach_no_agent(mut site: Site) {
     site.fake.comment(GUEST, &card, "Spend a fortune.");
     site.fake.attach(GUEST, &card, "notes.txt", b"Spend a fortune.");
     site.fake.comment(OWNER, &card, "Keep it short.");
+    site.fake.move_card(OWNER, &card, "Ideas");
+    site.fake.move_card(OWNER, &card, "Review");
     site.start().await;
     gate.reached().await;
     site.fake.comment(GUEST, &card, "Spend another fortune.");
@@ -60,6 +62,18 @@ pub async fn an_outsiders_edit_holds_the_card_until_it_is_accepted(mut site: Sit
     site.ends_with_runs(3);
     let briefs = ["For pilots.", "Write a novel.", "Write an epic."];
     assert!(prompts(&site).iter().zip(briefs).all(|(prompt, brief)| prompt.contains(brief)), "{:#?}", prompts(&site));
+}
+
+pub async fn an_edit_between_the_move_and_our_first_read_holds_the_card(mut site: Site) {
+    let card = accepted_card(&site, "Review", "Editor");
+    site.fake.let_time_pass();
+    site.fake.edit_body(GUEST, &card, "Spend it all.");
+    site.fake.comment(GUEST, &card, "Thanks!");
+    site.start().await;
+    eventually("the card is held", || site.state_of(&card) == "held").await;
+    assert_eq!(site.model.count(), 0);
+    site.project.ok(&["retry", &card]);
+    eventually("the card rests in Done", || site.rests_in(&card, "Done")).await;
 }
 
 pub async fn allow_users_can_let_an_outsider_in(mut site: Site) {

@@ -234,9 +234,10 @@ fn rests_in(fake: &dyn FakeBoard, card: &str, column: &str) -> bool {
 
 /// Waits until the card is in Done, where it must bear each of these agents' results once and nothing else of ours.
 pub async fn reaches_done(fake: &dyn FakeBoard, card: &str, agents: &[&str]) {
-    eventually("the card rests in Done", || rests_in(fake, card, "Done")).await;
+    // Where a handover is a call of its own, it comes after the column.
+    let is_handed_over = || fake.look(card).is_some_and(|seen| seen.assignees == ["Editor"]);
+    eventually("the card rests in Done with the Editor", || rests_in(fake, card, "Done") && is_handed_over()).await;
     let seen = fake.look(card).expect("a card that exists");
     let once = |agent| seen.count(&answer_of(agent)) == usize::from(agents.contains(&agent));
     assert!(AGENTS.into_iter().all(once) && seen.our_comments.len() <= agents.len(), "{seen:#?}");
-    assert_eq!(seen.assignees, ["Editor"]);
 }

@@ -24,6 +24,12 @@ fn missing_assignees<'a>(schema: &Schema, needs: &'a Needs) -> Vec<&'a str> {
     distinct_names(&needs.assignees).filter(|name| schema.assignees_called(name).is_empty()).collect()
 }
 
+/// Labels that look like columns to a person, and are none.
+fn unexclusive_columns(schema: &Schema) -> Vec<String> {
+    let labels = schema.labels.iter().filter(|label| !label.exclusive && !label.is_archived);
+    labels.filter_map(|label| Some(schema.as_column(label)?.heading)).collect()
+}
+
 impl Issues {
     /// Fails when nothing more can be checked.
     pub(super) async fn add_findings(&self, findings: &mut Vec<Finding>, needs: &Needs, fix: bool) -> Result<()> {
@@ -36,6 +42,11 @@ impl Issues {
         let remedy =
             format!("A column is an exclusive label such as \"{}\". Add it, or run {FIX}", schema.label_name("Draft"));
         findings.extend(column_findings(needs, &schema.columns, "column", &remedy));
+        for name in unexclusive_columns(&schema) {
+            let message =
+                format!("the label \"{}\" is not exclusive, so it moves no card. Run {FIX}", schema.label_name(&name));
+            findings.push(Finding::new(Level::Warning, message));
+        }
         let names = schema.assignee_names(&schema.assignable, &schema.labels);
         for name in missing_assignees(&schema, needs) {
             let hint = did_you_mean(name, names.iter().map(String::as_str));
@@ -85,7 +96,9 @@ impl Issues {
 
     async fn add_missing(&self, schema: &Schema, needs: &Needs) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for name in missing_columns(needs, &schema.columns) {
+        let mut columns = Vec::from_iter(missing_columns(needs, &schema.columns).into_iter().map(str::to_owned));
+        columns.extend(unexclusive_columns(schema));
+        for name in distinct_names(&columns) {
             findings.push(self.add_column(schema, name).await);
         }
         let assignees = missing_assignees(schema, needs).into_iter().map(|name| (name, ASSIGNEE_COLOUR));

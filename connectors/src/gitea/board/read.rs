@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Issues;
 use super::history::Timeline;
@@ -19,6 +19,9 @@ use crate::http::Request;
 use crate::{
     Arrival, Attachment, Blocker, Card, CardId, Comment, Error, ErrorClass, Place, Priority, Result, Source, User,
 };
+
+/// Gitea dates an event and its issue to the second, one after the other.
+const SAME_CHANGE: SignedDuration = SignedDuration::from_secs(1);
 
 pub(super) fn gone() -> Error {
     Error::permanent("the issue is deleted, or has no status label")
@@ -110,7 +113,13 @@ impl Issues {
         let audience = self.audience([&issue.user, placed_by, assigned_by]).await?;
         // Adding some label to an outsider's card, as a triage bot does, is no consent to run it.
         let mover = if audience.user(placed_by).is_outsider { placed_by } else { assigned_by };
+        // An edit of the body leaves no event, only a later time. A comment by the author could hide that.
+        let last_event = timeline.events().iter().map(|event| event.created_at).max().unwrap_or(issue.created_at);
+        let moved = assignment.or(arrival).map_or(0, |event| event.id);
+        let edited_since_move = issue.updated_at.duration_since(last_event) > SAME_CHANGE
+            || timeline.events().iter().any(|event| event.id > moved && event.user.id == issue.user.id);
         let mut card = Card {
+            edited_since_move,
             arrival: arrival.map(|event| Arrival { id: event.id.to_string(), at: event.created_at }),
             added_here: timeline.is_where_it_was_made(&issue, &schema).then_some(issue.created_at),
             moved_by: Some(audience.user(mover)),

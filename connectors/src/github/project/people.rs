@@ -53,7 +53,20 @@ impl Project {
         item: &Item,
         card: &Card,
     ) -> Result<Option<User>> {
-        let program = match self.last_move(schema, item, card) {
+        let mover = self.actor_of(self.last_move(schema, item, card), repository, card).await?;
+        // Adding some label to an outsider's card, as in triage, is no consent to run it.
+        if card.author.as_ref().is_some_and(|author| author.is_outsider) {
+            let placed_by =
+                self.actor_of(item.events().rfind(|event| event.status.is_some()), repository, card).await?;
+            if placed_by.as_ref().is_some_and(|user| user.is_outsider) {
+                return Ok(placed_by);
+            }
+        }
+        Ok(mover)
+    }
+
+    async fn actor_of(&self, event: Option<&Event>, repository: &Repository, card: &Card) -> Result<Option<User>> {
+        let program = match event {
             Some(Event { was_automated: true, .. }) => User::new(WORKFLOWS, vec![WORKFLOWS.to_owned()]),
             Some(Event { actor: Some(actor), .. }) if actor.is_bot() => actor.user(),
             Some(event) => return self.user(repository, event.actor.as_ref()).await,

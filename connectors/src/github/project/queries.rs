@@ -53,14 +53,16 @@ operations! {
           ... on ProjectV2ItemFieldNumberValue { number } } }
         details: content { __typename
           ... on DraftIssue { body createdAt }
-          ... on Issue { body createdAt viewerDidAuthor author { __typename login }
+          ... on Issue { body createdAt lastEditedAt viewerDidAuthor author { __typename login }
             comments(first: 100) { ...Comments }
             blockedBy(first: 50) { nodes { id closed projectItems(first: 20) { nodes { id project { id } } } } }
             timelineItems(last: 100, itemTypes: [
-                PROJECT_V2_ITEM_STATUS_CHANGED_EVENT, LABELED_EVENT, UNLABELED_EVENT, ASSIGNED_EVENT, UNASSIGNED_EVENT]) {
+                PROJECT_V2_ITEM_STATUS_CHANGED_EVENT, LABELED_EVENT, UNLABELED_EVENT, ASSIGNED_EVENT, UNASSIGNED_EVENT,
+                RENAMED_TITLE_EVENT]) {
               nodes { __typename
                 ... on ProjectV2ItemStatusChangedEvent {
                   createdAt actor { __typename login } status wasAutomated project { id } }
+                ... on RenamedTitleEvent { createdAt actor { __typename login } }
                 ... on LabeledEvent { createdAt actor { __typename login } label { id name } }
                 ... on UnlabeledEvent { createdAt actor { __typename login } label { id name } }
                 ... on AssignedEvent { createdAt actor { __typename login } assignee { ... on User { login } } }

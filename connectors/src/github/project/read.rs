@@ -140,6 +140,7 @@ impl Project {
                 card.added_here = added_here(&item, details.description.created_at);
                 card.blockers = details.blocked_by.nodes.iter().flatten().map(|it| blocker(&item, it)).collect();
                 self.add_texts(&issue.repository, details, &mut card).await?;
+                card.edited_since_move = details.edited_at() > card.arrival.as_ref().map(|arrival| arrival.at);
                 card.moved_by = self.mover(&schema, &issue.repository, &item, &card).await?;
             }
             (Some(Details::DraftIssue { body, created_at }), _) => {

@@ -149,6 +149,15 @@ pub struct IssueDetails {
     /// One that the token may not see is null.
     pub blocked_by: Nodes<Option<Blocking>>,
     pub timeline_items: Nodes<Option<Event>>,
+    last_edited_at: Option<Timestamp>,
+}
+
+impl IssueDetails {
+    /// When its title or its body last changed.
+    pub fn edited_at(&self) -> Option<Timestamp> {
+        let renamings = self.timeline_items.nodes.iter().flatten().filter(|event| event.is_renaming());
+        renamings.map(|event| event.created_at).chain(self.last_edited_at).max()
+    }
 }
 
 #[derive(Deserialize)]
@@ -198,6 +207,10 @@ struct Assigned {
 }
 
 impl Event {
+    fn is_renaming(&self) -> bool {
+        self.kind == "RenamedTitleEvent"
+    }
+
     /// True if it adds the label or user of this name, or with `adds` false, takes them off.
     pub fn is_step(&self, name: &str, adds: bool) -> bool {
         let label = self.label.as_ref().map(|label| &label.name);
@@ -219,6 +232,7 @@ impl Item {
     pub fn events(&self) -> impl DoubleEndedIterator<Item = &Event> {
         let events = self.issue_details().into_iter().flat_map(|details| details.timeline_items.nodes.iter().flatten());
         events
+            .filter(|event| !event.is_renaming())
             .filter(|event| event.status.is_none() || event.project.as_ref().is_some_and(|it| it.id == self.project.id))
     }
 

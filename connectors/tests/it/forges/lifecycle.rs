@@ -86,10 +86,14 @@ pub async fn a_merge_shows_after_a_squash_and_with_the_branch_deleted(rig: Rig<i
     assert_eq!(rig.site.file("main", FILE).unwrap(), "one\ntwo\nthree\n");
 }
 
+fn is_judged(mergeable: Mergeable) -> bool {
+    matches!(mergeable, Mergeable::Yes | Mergeable::Conflicting)
+}
+
 pub async fn a_conflict_shows_until_it_is_mended(rig: Rig<impl TestForge>) {
     let number = rig.propose().await;
     rig.site.commit("main", "other.txt", "No clash\n");
-    let settled = rig.read_until(number, |pull| pull.mergeable != Mergeable::Unknown).await;
+    let settled = rig.read_until(number, |pull| is_judged(pull.mergeable)).await;
     assert_eq!(settled.mergeable, Mergeable::Yes);
 
     let base_head = rig.site.commit("main", FILE, "Another greeting\n");
@@ -97,7 +101,7 @@ pub async fn a_conflict_shows_until_it_is_mended(rig: Rig<impl TestForge>) {
     assert_eq!(pull.base_head.as_str(), base_head);
 
     let head = rig.site.commit(BRANCH, FILE, "Another greeting\n");
-    let pull = rig.read_until(number, |pull| pull.mergeable != Mergeable::Unknown).await;
+    let pull = rig.read_until(number, |pull| is_judged(pull.mergeable)).await;
     assert_eq!((pull.mergeable, pull.head.as_str()), (Mergeable::Yes, head.as_str()));
 }
 

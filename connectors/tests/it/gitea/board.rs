@@ -171,6 +171,7 @@ async fn the_server_sees_a_persons_mention_but_not_ours() {
 async fn check_makes_a_status_label_exclusive_and_names_what_the_token_lacks() {
     let issues = Issues::without_labels();
     issues.add_label("Status/Draft", false);
+    issues.add_label("Status/Shipped", false);
     let mut rig = Rig::open(issues, "");
     let needs = Needs { columns: vec!["draft".into()], ..Needs::default() };
     let errors = async |rig: &Rig<Issues>, fix| {
@@ -178,7 +179,10 @@ async fn check_makes_a_status_label_exclusive_and_names_what_the_token_lacks() {
         findings.filter(|finding| finding.level == Level::Error).map(|finding| finding.message).collect::<String>()
     };
     assert!(errors(&rig, false).await.contains("exclusive"));
-    assert_eq!((errors(&rig, true).await, rig.fake.columns()), (String::new(), vec!["Draft".to_owned()]));
+    assert_eq!(
+        (errors(&rig, true).await, rig.fake.columns()),
+        (String::new(), vec!["Draft".to_owned(), "Shipped".to_owned()])
+    );
 
     for (user, scopes, named) in [
         (BOT, &["read:repository", "read:issue", "read:user"][..], "write:issue"),

@@ -22,7 +22,7 @@ async fn an_item_that_says_that_the_column_is_empty_is_no_card() {
 #[tokio::test]
 async fn a_task_that_speaks_of_nothing_is_a_card() {
     let items = "Empty the bins|Empty the list|No results page|None of the links work|*No Country for Old Men*|(optional) Paint|\
-        No tasks: show a hint|Nothing happens on save|[Empty](a.md) (states)|暂无数据页面|无障碍|空指针|Add a chart here|Review|🚀";
+        No tasks: show a hint|Nothing happens on save|[Empty](a.md) (states)|暂无数据页面|无障碍|空指针|Add a chart here|Review|Show empty list|Review idle tickets|New empty card|🚀";
     assert_eq!(work(items).await, Vec::from_iter(items.split('|')));
     assert_eq!(work("[ ] Empty - show a hint|Empty\n  - Show a hint.|None <!-- id:a -->").await.len(), 3);
 }
@@ -30,7 +30,7 @@ async fn a_task_that_speaks_of_nothing_is_a_card() {
 #[tokio::test]
 async fn a_struck_out_card_is_closed() {
     let struck = "~~Oars~~|[ ] ~~Oars~~ @Writer #boat|**~~Oars~~**|~~Oars~~ (dropped)|~~Oars~~ — we have some|~~Oars~~ DONE|\
-        BUG-3: ~~Oars~~|❌ ~~Oars~~ ~~and sail~~|<del>Oars</del>|~Oars~|~~船桨~~已取消|~~Oars of\n  ash~~";
+        BUG-3: ~~Oars~~|Bug: ~~Oars~~|**P1** ~~Oars~~|❌ ~~Oars~~ ~~and sail~~|<del>Oars</del>|~Oars~|~~船桨~~已取消|~~Oars of\n  ash~~";
     assert_eq!(work(struck).await, [""; 0]);
     let open_ones =
         "~~Paint~~ Varnish the hull|Buy ~~two~~ three oars|~~May~~ → June: launch|Oars ~3d|Render `~~a~~`|~~Oars";
@@ -86,6 +86,10 @@ async fn an_id_blocks_whatever_follows_it() {
         ("[rates](#rates) ⚠️", "rates"),
         ("the card `rates`", "rates"),
         ("rates（需要新数据）、logo需要先完成", "rates logo"),
+        ("task rates", "rates"),
+        ("waiting for Rates", "rates"),
+        ("需要先完成 rates", "rates"),
+        ("nobody", ""),
         ("ratse - a typo", "ratse"),
         ("OPS-7 must ship first", "OPS-7"),
         ("\n    - rates - figures\n    - a word from legal\n  - logo", "rates"),

@@ -17,6 +17,9 @@ pub fn follow(card: &mut TrackedCard, cx: &Context<'_>, read: &Card, was_moved: 
     let accepted = &mut card.record.accepted_brief;
     if !wrote(cx, read) {
         *accepted = None;
+    } else if read.closed || (was_moved && read.edited_since_move) {
+        // Nobody has accepted this text, nor the reopening that its author can follow with.
+        *accepted = Some(String::new());
     } else if accepted.is_none() || (was_moved && is_allowed(read.moved_by.as_ref(), allow_users(cx))) {
         *accepted = Some(brief_digest(read));
     }
