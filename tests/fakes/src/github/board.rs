@@ -102,7 +102,14 @@ impl FakeBoard for Fake {
     }
 
     fn edit_body(&self, _user: &str, card: &str, body: &str) {
-        self.with(|state| state.edit(&state.content(card), body));
+        self.with(|state| {
+            // Quick moves are dated ahead of the clock, and the edit comes after them.
+            let (content, moved) = (state.content(card), state.node(card)["updatedAt"].clone());
+            if moved.as_str() > state.node(&content)["updatedAt"].as_str() {
+                state.node(&content)["updatedAt"] = moved;
+            }
+            state.edit(&content, body);
+        });
     }
 
     /// A file that is dropped on an issue becomes a link in a text, or a tag if it is an image.
