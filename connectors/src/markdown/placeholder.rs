@@ -77,7 +77,7 @@ fn has(list: &str, word: &str) -> bool {
 fn says_only_nothing(words: &[String]) -> bool {
     // As in `Empty the list`, it can be a verb.
     let is_order = matches!(words, [verb, next, ..] if verb == "empty" && !has("for now at right column", next))
-        || words.first().is_some_and(|first| has(OPENERS, first)) && !words.last().is_some_and(|last| last == "none");
+        || words.first().is_some_and(|first| has(OPENERS, first)) && words.last().is_none_or(|last| last != "none");
     let is_known = |word: &String| has(NOTHING, word) || has(FILLERS, word);
     let is_spaced = words.iter().all(is_known) && words.iter().any(|word| has(NOTHING, word));
     is_spaced && !is_order || says_only_nothing_unspaced(&words.concat())

@@ -1,4 +1,4 @@
-//! The real binary, with all five kinds of board at once, while the machine or the network misbehaves.
+//! The real binary, with five kinds of board at once, while the machine or the network misbehaves.
 
 pub mod kills;
 mod lost_state;
