@@ -25,6 +25,12 @@ enum Trust {
 pub fn read(document: &Document, title: &str, parts: &[Part<'_>]) -> Vec<Blocker> {
     let mut ids = in_title(document, title);
     ids.extend(in_nested_lines(document, parts));
+    let lines = parts.iter().filter(|part| matches!(part.meaning, Meaning::Text)).map(|part| part.text);
+    let other_fields = parts.iter().filter_map(|part| match &part.meaning {
+        Meaning::Field { name, value, .. } if words::key(name) != Some(Key::After) => Some(value.as_str()),
+        _ => None,
+    });
+    ids.extend([title].into_iter().chain(lines).chain(other_fields).flat_map(|text| in_phrase(document, text)));
     let mut seen = HashSet::new();
     ids.retain(|id| seen.insert(id.clone()));
     let is_done = |position: Position| document.entry(position).is_closed() || document.lanes[position.lane].complete;
@@ -51,6 +57,20 @@ fn in_title(document: &Document, title: &str) -> Vec<CardId> {
         follows_before = key == Some(Key::Before);
     }
     ids
+}
+
+/// Reads `Depends on rates`, wherever in a line it stands. Here too an id must be on the board.
+fn in_phrase(document: &Document, text: &str) -> Vec<CardId> {
+    let lower = text.to_ascii_lowercase();
+    let found = ["depends on", "blocked by"].into_iter().find_map(|phrase| lower.split_once(phrase));
+    let Some((before, after)) = found else { return Vec::new() };
+    let is_denied =
+        ["not", "n't", "longer", "never", "was", "nothing", "un"].iter().any(|word| before.trim_end().ends_with(word));
+    if is_denied || before.contains("~~") {
+        return Vec::new();
+    }
+    let value = text[text.len() - after.len()..].trim_start_matches([':', '：', '*', ' ']);
+    named(document, value.split(['|', '\n']).next().unwrap_or_default(), Trust::KnownIds)
 }
 
 fn in_nested_lines(document: &Document, parts: &[Part<'_>]) -> Vec<CardId> {

@@ -106,6 +106,7 @@ mod on_public_github {
         outsiders::an_outsiders_words_and_files_reach_no_agent,
         outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
         outsiders::an_edit_between_the_move_and_our_first_read_holds_the_card,
+        outsiders::the_title_of_an_outsiders_blocker_reaches_no_other_cards_agent,
         outsiders::allow_users_can_let_an_outsider_in,
     }
 }
@@ -117,6 +118,7 @@ mod on_public_gitea {
         outsiders::an_outsiders_words_and_files_reach_no_agent,
         outsiders::an_outsiders_edit_holds_the_card_until_it_is_accepted,
         outsiders::an_edit_between_the_move_and_our_first_read_holds_the_card,
+        outsiders::the_title_of_an_outsiders_blocker_reaches_no_other_cards_agent,
         outsiders::allow_users_can_let_an_outsider_in,
         gitea_only::an_outsider_who_reopens_their_issue_starts_nothing,
     }

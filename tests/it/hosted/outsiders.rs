@@ -76,6 +76,18 @@ pub async fn an_edit_between_the_move_and_our_first_read_holds_the_card(mut site
     eventually("the card rests in Done", || site.rests_in(&card, "Done")).await;
 }
 
+pub async fn the_title_of_an_outsiders_blocker_reaches_no_other_cards_agent(mut site: Site) {
+    let blocker = accepted_card(&site, "Review", "Editor");
+    let card = site.fake.add_card(OWNER, "Ideas", "Charts", "For divers.");
+    site.fake.block(OWNER, &card, &blocker);
+    site.fake.assign(OWNER, &card, Some("Editor"));
+    site.fake.move_card(OWNER, &card, "Review");
+    site.start().await;
+    eventually("the card rests in Done", || site.rests_in(&card, "Done")).await;
+    let prompt = &prompts(&site)[1];
+    assert!(prompt.contains("blocker-result") && !prompt.contains("title=\"Tides\""), "{prompt}");
+}
+
 pub async fn allow_users_can_let_an_outsider_in(mut site: Site) {
     site.set("allow_users", vec![site.fake.handle(OWNER), site.fake.handle(GUEST)]);
     let gate = kanbridge_fakes::model::Gate::default();

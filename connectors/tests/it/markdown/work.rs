@@ -68,6 +68,8 @@ async fn a_line_that_names_no_card_blocks_nothing() {
         "\n  - Before the fix: 40\n  - After: 4",
         " (before: 3s, after: logo)",
         "\n  - Dependencies: serde, tokio",
+        "\n  - No longer blocked by rates",
+        "\n  - It depends on the weather",
     ] {
         assert_eq!(blockers(card).await, "", "{card}");
     }
@@ -98,6 +100,9 @@ async fn an_id_blocks_whatever_follows_it() {
     }
     for card in [
         " (blocked by: rates)",
+        " (blocked by rates)",
+        "\n  - Depends on rates",
+        "\n  - Priority: high | Depends on: rates | Owner: logo",
         "\n  - Dependencies: serde, rates",
         "\n  - Before: slow\n  - After: fast\n  - after: rates",
         "\n  - Before: slow\n  - Depends on: rates",
