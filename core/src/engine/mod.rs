@@ -4,6 +4,7 @@
 //! `schedules` about one board. `view` answers questions and changes nothing.
 
 mod board;
+mod board_table;
 mod calls;
 mod card;
 mod card_table;
@@ -108,7 +109,7 @@ impl Engine {
 
     /// Works out what follows from the events so far and from the time.
     pub fn decide(&mut self, now: Timestamp) -> Decisions {
-        self.state.set_time(now);
+        self.state.begin_round(now);
         polling::start_due_polls(&mut self.state);
         self.state.advance_cards();
         schedules::add_due_cards(&mut self.state);

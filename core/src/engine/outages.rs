@@ -13,7 +13,7 @@ const BOARD_OUTAGE: Duration = Duration::from_secs(60);
 
 pub fn update(state: &mut State) {
     let mut changes = Vec::new();
-    for board in state.boards.values().filter(|board| board.is_configured()) {
+    for board in state.boards.awake().filter(|board| board.is_configured()) {
         for (outage, reason) in present_outages(state, board) {
             if !board.record.outages.contains(&outage) {
                 let text = Note::OutageBegan { outage: &outage, reason }.to_string();

@@ -70,7 +70,7 @@ pub fn add_due_cards(state: &mut State) {
         return;
     }
     let mut due = Vec::new();
-    for board in state.boards.values().filter(|board| !board.record.schedules.is_empty() && board.is_usable()) {
+    for board in state.boards.awake().filter(|board| !board.record.schedules.is_empty() && board.is_usable()) {
         let times = board.record.schedules.values().filter_map(|record| record.next);
         if let Some(next) = times.filter(|next| *next > state.now).min() {
             state.timers.set(board.timer(BoardTimer::Schedule), next);

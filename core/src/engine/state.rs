@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::board::{BoardRecord, TrackedBoard};
+use super::board_table::BoardTable;
 use super::card::TrackedCard;
 use super::card_table::CardTable;
 use super::protocol::Decisions;
@@ -27,7 +28,7 @@ const MOST_QUEUED_READS: usize = 32;
 pub struct State {
     pub now: Timestamp,
     pub settings: Arc<Settings>,
-    pub boards: BTreeMap<BoardName, TrackedBoard>,
+    pub boards: BoardTable,
     pub cards: CardTable,
     pub scheduler: Scheduler,
     pub timers: Timers,
@@ -46,7 +47,7 @@ impl State {
         let mut state = Self {
             now,
             settings: Arc::default(),
-            boards: BTreeMap::new(),
+            boards: BoardTable::default(),
             cards: CardTable::default(),
             scheduler: Scheduler::default(),
             timers: Timers::default(),
@@ -73,17 +74,19 @@ impl State {
 
     /// For controls that are stored already.
     pub fn replace_controls(&mut self, controls: Controls) {
+        if controls != self.scheduler.controls {
+            self.boards.wake_all();
+        }
         self.scheduler.controls = controls.clone();
         self.saved_controls = controls;
     }
 
     pub fn reload(&mut self, settings: Arc<Settings>) {
         self.scheduler.controls.lift_pauses_that_need_a_person();
-        self.boards.values_mut().for_each(TrackedBoard::unconfigure);
+        self.boards.unconfigure_all();
         self.settings = settings.clone();
         self.configure_boards(&settings);
-        let removed: Vec<_> =
-            self.boards.values().filter(|it| !it.is_configured()).map(|it| it.name().clone()).collect();
+        let removed: Vec<_> = self.boards.iter().filter(|it| !it.is_configured()).map(|it| it.name().clone()).collect();
         for name in removed {
             self.update_board(&name, steps::arrival::reconsider);
         }
@@ -95,7 +98,7 @@ impl State {
                 tracked.configure(board);
             } else {
                 let record = self.absent_boards.remove(&board.name).unwrap_or_default();
-                self.boards.insert(board.name.clone(), TrackedBoard::new(board, &settings.roster, record));
+                self.boards.insert(TrackedBoard::new(board, &settings.roster, record));
                 self.update_board(&board.name, steps::resume);
             }
             if let Some(tracked) = self.boards.get_mut(&board.name) {
@@ -106,7 +109,7 @@ impl State {
     }
 
     pub fn forget_boards(&mut self, boards: &BTreeSet<BoardName>) {
-        self.boards.retain(|name, _| !boards.contains(name));
+        self.boards.forget(boards);
         self.touched.retain(|key| !boards.contains(&key.board));
         self.cards.forget_boards(boards);
         self.timers.forget_boards(boards);
@@ -120,6 +123,7 @@ impl State {
         if set_back_by > SMALLEST_CLOCK_JUMP {
             // Stored retries and cooldowns are bounded where they are read, since the clock can also jump between starts.
             self.timers.shift_back(set_back_by);
+            self.boards.wake_all();
             self.touched.extend(self.cards.iter().map(|card| card.key.clone()));
         }
         self.scheduler.controls.bound_pauses(now);
@@ -130,10 +134,15 @@ impl State {
             match timer {
                 Timer::Card(key, CardTimer::RunCheck) => self.follow_up(key, FollowUp::Read),
                 Timer::Card(key, _) => self.follow_up(key, FollowUp::Revisit),
-                // Each round looks at every board's timers.
-                Timer::Board(..) => {}
+                Timer::Board(name, _) => self.boards.wake(&name),
             }
         }
+    }
+
+    pub fn begin_round(&mut self, now: Timestamp) {
+        self.set_time(now);
+        self.save_controls();
+        self.boards.begin_round();
     }
 
     /// Makes a decision about a card, whose next step is then worked out in this round. Returns `None` for a card of
@@ -181,7 +190,7 @@ impl State {
     /// A record that knows no result may be of a card whose history was pruned, or that came from another board.
     pub fn recall_results(&mut self, key: &CardKey) {
         let Some(card) = self.cards.get(key).filter(|card| card.record.last_result_number == 0) else { return };
-        let boards = self.boards.keys().chain(self.absent_boards.keys());
+        let boards = self.boards.iter().map(TrackedBoard::name).chain(self.absent_boards.keys());
         let namesakes = boards
             .filter_map(|board| self.cards.get(&CardKey::new(board, &key.id)))
             .filter(|other| other.record.summary.title == card.record.summary.title);
@@ -234,19 +243,21 @@ impl State {
 
     fn find_cycles(&mut self) {
         let mut changed = Vec::new();
-        for (name, board) in &mut self.boards {
-            changed.extend(board.blockers.update_cycles().iter().map(|id| CardKey::new(name, id)));
-        }
+        self.boards.for_each_awake(|board| {
+            changed.extend(board.blockers.update_cycles().iter().map(|id| CardKey::new(board.name(), id)));
+        });
         for key in changed {
             self.update(&key, steps::queueing::report_cycle);
         }
     }
 
     fn grant_room(&mut self) {
-        for (name, board) in self.boards.iter_mut().filter(|(_, board)| board.is_ready(&self.timers)) {
-            let granted = board.wip_limits.grant(&board.routing.limits);
-            self.touched.extend(granted.iter().map(|id| CardKey::new(name, id)));
-        }
+        self.boards.for_each_awake(|board| {
+            if board.is_ready(&self.timers) {
+                let granted = board.wip_limits.grant(&board.routing.limits);
+                self.touched.extend(granted.iter().map(|id| CardKey::new(board.name(), id)));
+            }
+        });
     }
 
     fn admit_runs(&mut self) {
@@ -265,7 +276,7 @@ impl State {
             return;
         }
         let at_once = self.settings.limits.concurrency.clamp(FEWEST_QUEUED_READS, MOST_QUEUED_READS);
-        let waiting = self.boards.values().filter(|board| board.is_usable() && !board.read_queue.is_done());
+        let waiting = self.boards.awake().filter(|board| board.is_usable() && !board.read_queue.is_done());
         for name in waiting.map(|board| board.name().clone()).collect::<Vec<_>>() {
             while let Some(id) = self.boards.get_mut(&name).and_then(|board| board.read_queue.pop(at_once)) {
                 let key = CardKey::new(&name, &id);
@@ -278,15 +289,21 @@ impl State {
     pub fn take_decisions(&mut self) -> Decisions {
         let changes = &mut self.out.changes;
         self.cards.save(changes);
-        for (name, board) in &mut self.boards {
+        self.boards.for_each_awake(|board| {
             if let Some(record) = board.record.take_changed() {
-                changes.push(StoreChange::Board(name.clone(), record));
+                changes.push(StoreChange::Board(board.name().clone(), record));
             }
-        }
+        });
+        self.save_controls();
+        std::mem::take(&mut self.out)
+    }
+
+    /// A pause, and its end, concern every board.
+    fn save_controls(&mut self) {
         if self.saved_controls != self.scheduler.controls {
             self.saved_controls = self.scheduler.controls.clone();
-            changes.push(StoreChange::Controls(self.saved_controls.clone()));
+            self.out.changes.push(StoreChange::Controls(self.saved_controls.clone()));
+            self.boards.wake_all();
         }
-        std::mem::take(&mut self.out)
     }
 }

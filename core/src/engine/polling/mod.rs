@@ -35,9 +35,9 @@ pub fn start_due_polls(state: &mut State) {
     if state.scheduler.is_draining() {
         return;
     }
-    for board in state.boards.values_mut() {
+    state.boards.for_each_awake(|board| {
         if !is_due(board, &state.timers) {
-            continue;
+            return;
         }
         let sweep = !board.poller.has_swept() || !state.timers.is_running(&board.timer(BoardTimer::Sweep));
         let mut known = Vec::new();
@@ -53,7 +53,7 @@ pub fn start_due_polls(state: &mut State) {
             known,
             tracked: board.routing.tracked_columns(),
         });
-    }
+    });
 }
 
 fn is_due(board: &TrackedBoard, timers: &Timers) -> bool {

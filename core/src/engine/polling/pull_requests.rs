@@ -29,9 +29,9 @@ pub fn start_due_polls(state: &mut State) {
     if state.scheduler.is_draining() {
         return;
     }
-    for board in state.boards.values_mut() {
+    state.boards.for_each_awake(|board| {
         let Some(rules) = board.settings.rules.pull_requests.as_ref().filter(|_| is_due(board, &state.timers)) else {
-            continue;
+            return;
         };
         // The end of this poll brings the next one forward, and so can a webhook before that.
         state.timers.set(board.timer(BoardTimer::PullRequests), after(state.now, rules.poll().saturating_add(DAY)));
@@ -41,7 +41,7 @@ pub fn start_due_polls(state: &mut State) {
         }
         board.forge.begin(state.now);
         state.out.act(Action::PollPullRequests { board: board.name().clone(), numbers });
-    }
+    });
 }
 
 pub fn wake(state: &mut State, name: &BoardName) {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use crate::model::card::Priority;
 use crate::model::ids::{BoardName, CardId, CardKey, ExecutorName, RunKey};
@@ -37,6 +38,7 @@ pub struct Slot {
 #[derive(Default)]
 pub struct Admission {
     slots: BTreeMap<RunKey, Slot>,
+    /// A board is here only while one of its runs waits.
     queues: BTreeMap<BoardName, BTreeMap<ExecutorName, BTreeSet<Ticket>>>,
     /// The same tickets, by card.
     tickets: BTreeMap<CardKey, Vec<(ExecutorName, Ticket)>>,
@@ -54,8 +56,12 @@ impl Admission {
     /// Takes all of a card's runs out of the queue.
     pub fn dequeue(&mut self, card: &CardKey) {
         for (executor, ticket) in self.tickets.remove(card).unwrap_or_default() {
-            if let Some(queue) = self.queues.get_mut(&card.board).and_then(|queues| queues.get_mut(&executor)) {
+            let Some(queues) = self.queues.get_mut(&card.board) else { continue };
+            if let Some(queue) = queues.get_mut(&executor) {
                 queue.remove(&ticket);
+            }
+            if queues.values().all(BTreeSet::is_empty) {
+                self.queues.remove(&card.board);
             }
         }
     }
@@ -90,9 +96,9 @@ impl Admission {
             let ticket = queue.iter().find(|ticket| taker == executor || !ticket.resumes.0)?;
             Some((ticket, taker))
         };
-        let is_later = |board: &BoardName| Some(board) > self.last_served.as_ref();
-        let later = self.queues.iter().filter(|(board, _)| is_later(board));
-        let earlier = self.queues.iter().filter(|(board, _)| !is_later(board));
+        let last_served = self.last_served.as_ref();
+        let later = self.queues.range((last_served.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let earlier = self.queues.iter().take_while(|(board, _)| Some(*board) <= last_served);
         for (board, queues) in later.chain(earlier) {
             if let Some((ticket, executor)) = queues.iter().filter_map(head).min()
                 && board_is_ready(board)

@@ -64,7 +64,7 @@ impl<'a> View<'a> {
     /// True if no run, and no call about a card, is under way.
     pub fn has_nothing_in_flight(self) -> bool {
         self.state.scheduler.admission.running().next().is_none()
-            && !self.state.boards.values().any(|board| board.activity.has_calls())
+            && !self.state.boards.iter().any(|board| board.activity.has_calls())
     }
 
     pub fn is_draining(self) -> bool {
@@ -72,7 +72,7 @@ impl<'a> View<'a> {
     }
 
     fn configured_boards(self) -> impl Iterator<Item = &'a TrackedBoard> {
-        self.state.boards.values().filter(|board| board.is_configured())
+        self.state.boards.iter().filter(|board| board.is_configured())
     }
 
     pub fn boards(self) -> impl Iterator<Item = &'a BoardName> {
@@ -81,7 +81,7 @@ impl<'a> View<'a> {
 
     /// The boards with a run or a call about a card under way. Giving up any other interrupts nothing.
     pub fn busy_boards(self) -> BTreeSet<BoardName> {
-        let calling = self.state.boards.values().filter(|board| board.activity.has_calls()).map(TrackedBoard::name);
+        let calling = self.state.boards.iter().filter(|board| board.activity.has_calls()).map(TrackedBoard::name);
         let running = self.state.scheduler.admission.slots().map(|slot| &slot.card.board);
         let abandoning =
             self.state.cards.iter().filter(|card| !card.abandonments.is_empty()).map(|card| &card.key.board);
