@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::{fs, io};
 
 use kanbridge_core::model::board::BoardAddress;
@@ -100,14 +101,24 @@ fn claim_default_root(state_dir: &Path) -> io::Result<()> {
 }
 
 /// A board as it was when its folder was last used.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct LastSeen {
     name: BoardName,
     address: BoardAddress,
 }
 
-fn board_folders(root: &Path) -> BTreeMap<String, LastSeen> {
-    fs::read(root.join(BOARDS)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+type BoardFolders = BTreeMap<String, LastSeen>;
+
+/// Each run asks several times, and the file grows with the boards, so it is parsed again only when it has changed.
+fn board_folders(root: &Path) -> Arc<BoardFolders> {
+    static LAST_READ: LazyLock<Mutex<(Vec<u8>, Arc<BoardFolders>)>> = LazyLock::new(Mutex::default);
+    let bytes = fs::read(root.join(BOARDS)).unwrap_or_default();
+    let (parsed_bytes, folders) = &mut *LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+    if *parsed_bytes != bytes {
+        *folders = serde_json::from_slice(&bytes).unwrap_or_default();
+        *parsed_bytes = bytes;
+    }
+    folders.clone()
 }
 
 fn board_called<'a>(config: &'a Config, name: &BoardName) -> Option<&'a BoardConfig> {
@@ -130,7 +141,7 @@ pub fn board_folder(config: &Config, name: &BoardName) -> String {
 
 /// Makes the board's folder, private, and records whose it is.
 pub fn prepare_board_folder(config: &Config, name: &BoardName) -> io::Result<()> {
-    static RECORDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    static RECORDING: Mutex<()> = Mutex::new(());
     let _lock = RECORDING.lock();
     let (root, folder) = (root(config), board_folder(config, name));
     private::create_dir(&root.join(&folder))?;
@@ -138,7 +149,7 @@ pub fn prepare_board_folder(config: &Config, name: &BoardName) -> io::Result<()>
     let seen = LastSeen { name: name.clone(), address: board.address.clone() };
     let mut folders = board_folders(&root);
     if folders.get(&folder) != Some(&seen) {
-        folders.insert(folder, seen);
+        Arc::make_mut(&mut folders).insert(folder, seen);
         private::save(&root.join(BOARDS), &serde_json::to_vec(&folders)?)?;
     }
     Ok(())

@@ -14,8 +14,6 @@ use super::access::Access;
 use super::file::{self, CLOCK_STEP, Fingerprint, LARGEST_BOARD};
 use super::{hidden_folder, writers};
 
-/// An editor's save comes within this time, and is looked for often.
-const SAVE_TIME: Duration = Duration::from_secs(2);
 const QUICK_CHECK: Duration = Duration::from_millis(25);
 const SLOW_CHECK: Duration = Duration::from_secs(1);
 /// For programs that we cannot see, a file is kept this long, or until this many have followed it.
@@ -125,12 +123,12 @@ impl LateSaves {
         }
     }
 
-    /// How soon [`Self::rescue`] should be called again.
+    /// How soon [`Self::rescue`] should be called again. Most late saves come at once, so the looks thin out.
     pub fn next_check(&self) -> Duration {
         match self.files.last() {
             None => Duration::MAX,
-            Some(newest) if newest.since.elapsed() < SAVE_TIME || self.pending && self.failure.is_none() => QUICK_CHECK,
-            Some(_) => SLOW_CHECK,
+            Some(_) if self.pending && self.failure.is_none() => QUICK_CHECK,
+            Some(newest) => newest.since.elapsed().clamp(QUICK_CHECK, SLOW_CHECK),
         }
     }
 
