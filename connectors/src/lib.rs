@@ -1,6 +1,5 @@
 //! Boards of every kind behind one card model and one trait. Nothing here knows of agents or the queue.
 
-mod blocking;
 mod board;
 mod cache;
 pub mod forge;
@@ -14,6 +13,7 @@ pub mod live;
 pub mod markup;
 mod results;
 mod secret;
+pub mod tasks;
 
 pub mod gitea;
 pub mod github;

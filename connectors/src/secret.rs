@@ -1,13 +1,10 @@
 //! Secrets are named in the config and held in the environment.
 
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use secrecy::SecretString;
 use serde::Deserialize;
-
-use crate::blocking::blocking;
 
 /// A CLI can wait for ever on a locked keyring.
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,13 +55,6 @@ pub trait Secrets: Send + Sync {
     fn printed_by(&self, _program: &str, _arguments: &[&str]) -> Option<SecretString> {
         None
     }
-}
-
-/// [`Secrets::get`] for async code, since the secret may be in a file.
-pub(crate) async fn load_secret(secrets: &Arc<dyn Secrets>, name: &SecretEnv) -> crate::Result<SecretString> {
-    let secrets = secrets.clone();
-    let name = name.clone();
-    blocking(move || Ok(secrets.get(&name)?)).await
 }
 
 /// The process's environment.

@@ -16,14 +16,15 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::error::error_response;
-use super::{mcp, routes};
+use super::routes;
 use crate::daemon::Operations;
 use crate::daemon::tokens::{Claim, TokenSigner};
+use crate::tools::mcp_host;
 
 const LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const SESSION_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const WRITE_HEADER: &str = "x-kanbridge-write";
-const OPEN_TO_AGENTS: [&str; 3] = [mcp::PATH, routes::CARD_CONTENT, routes::CARD_COMMENTS];
+const OPEN_TO_AGENTS: [&str; 3] = [mcp_host::PATH, routes::CARD_CONTENT, routes::CARD_COMMENTS];
 
 /// In the extensions of a request that has an agent's token.
 #[derive(Clone)]

@@ -8,6 +8,7 @@ use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use kanbridge_connectors::tasks;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -39,7 +40,7 @@ pub async fn serve(mut listener: TcpListener, router: Router) {
         let (stream, _) = Listener::accept(&mut listener).await;
         let _ = stream.set_nodelay(true);
         let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             let _permit = permit;
             let _ = connection.await;
         });

@@ -23,6 +23,7 @@ use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
 use axum::{Extension, Router};
+use kanbridge_connectors::tasks;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -48,7 +49,7 @@ pub async fn listen(
     };
     let api = routes::router(operations.clone());
     if let Some(replicas) = operations.replicas.clone() {
-        services.spawn(relay::answer_calls(operations.clone(), replicas, api.clone()));
+        services.spawn(tasks::task(relay::answer_calls(operations.clone(), replicas, api.clone())));
     }
     let health = Router::new().route("/healthz", get(health)).with_state(operations.clone());
     if let Some(address) = config.webhooks {
@@ -56,7 +57,7 @@ pub async fn listen(
         let address = listener.local_addr()?;
         state_dir.publish_webhook_address(address)?;
         tracing::info!("taking webhooks at http://{address}/hooks/<board>");
-        services.spawn(serve(listener, webhooks::router(operations.clone()).merge(health.clone())));
+        services.spawn(tasks::task(serve(listener, webhooks::router(operations.clone()).merge(health.clone()))));
     }
     let listener = bind_api(config).await?;
     let address = listener.local_addr()?;
@@ -69,7 +70,10 @@ pub async fn listen(
         dashboard_url: config.dashboard_url.clone(),
         published_port: config.published_port,
     });
-    services.spawn(serve(listener, health.merge(admin(api, &access)).layer(map_response(page::add_security_headers))));
+    services.spawn(tasks::task(serve(
+        listener,
+        health.merge(admin(api, &access)).layer(map_response(page::add_security_headers)),
+    )));
     Ok(access)
 }
 

@@ -9,6 +9,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::ids::BoardName;
 use tokio::time::Instant;
 use tower::ServiceExt;
@@ -173,7 +174,7 @@ pub async fn answer_calls(operations: Operations, replicas: Replicas, api: Route
             let operations = operations.clone();
             let replicas = replicas.clone();
             let api = api.clone();
-            tokio::spawn(async move {
+            tasks::spawn(async move {
                 let answer = match serde_json::from_slice(&question) {
                     Ok(Question::Request(request)) => answer_of(carry_out(request, &replicas, api).await),
                     Ok(question) => operations.answer(question).await,

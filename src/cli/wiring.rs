@@ -1,6 +1,7 @@
 //! Gives the daemon what it needs from the API, which it may not depend on.
 
 use async_trait::async_trait;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Charge, Receipt};
 use kanbridge_core::model::ids::BoardName;
 use tokio::task::JoinSet;
@@ -29,7 +30,7 @@ impl ApiServer for HttpApi {
         services: &mut JoinSet<()>,
     ) -> anyhow::Result<ApiEndpoint> {
         if logging::is_on_terminal() {
-            services.spawn(live_lines::show_running_cards(operations.clone()));
+            services.spawn(tasks::task(live_lines::show_running_cards(operations.clone())));
         }
         let access = api::listen(config, operations, services).await?;
         Ok(ApiEndpoint {

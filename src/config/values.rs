@@ -30,7 +30,7 @@ pub enum Mistake {
 }
 
 pub fn read<T: DeserializeOwned>(entries: &[Entry]) -> Result<T, Error> {
-    let mut error = match deserialize(entries.iter().cloned()) {
+    let mut error = match deserialize(entries.to_vec()) {
         Ok(settings) => return Ok(settings),
         Err(error) => error,
     };
@@ -44,7 +44,7 @@ pub fn read<T: DeserializeOwned>(entries: &[Entry]) -> Result<T, Error> {
 pub fn known_keys<T: DeserializeOwned>(kind: Option<&str>) -> Vec<String> {
     let kind = kind.map(|kind| (KIND.to_owned(), Value::from(kind)));
     let unknown = (String::new(), Value::from(0));
-    match deserialize::<T>(kind.into_iter().chain([unknown])) {
+    match deserialize::<T>(kind.into_iter().chain([unknown]).collect()) {
         Err(Error { mistake: Mistake::UnknownKey { known, .. }, .. }) => known,
         _ => Vec::new(),
     }
@@ -52,13 +52,13 @@ pub fn known_keys<T: DeserializeOwned>(kind: Option<&str>) -> Vec<String> {
 
 /// The values that `T` takes for `kind`.
 pub fn known_kinds<T: DeserializeOwned>() -> Vec<String> {
-    match deserialize::<T>([(KIND.to_owned(), Value::from(""))]) {
+    match deserialize::<T>(vec![(KIND.to_owned(), Value::from(""))]) {
         Err(Error { mistake: Mistake::UnknownChoice { known, .. }, .. }) => known,
         _ => Vec::new(),
     }
 }
 
-fn deserialize<T: DeserializeOwned>(entries: impl IntoIterator<Item = Entry>) -> Result<T, Error> {
+fn deserialize<T: DeserializeOwned>(entries: Vec<Entry>) -> Result<T, Error> {
     let table = MapDeserializer::<_, toml::de::Error>::new(entries.into_iter());
     serde_path_to_error::deserialize(table).map_err(|error| {
         let keys = error.path().iter().map_while(|segment| match segment {

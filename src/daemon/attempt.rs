@@ -5,6 +5,7 @@ use std::sync::Arc;
 use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 use jiff::{Timestamp, Unit};
+use kanbridge_connectors::tasks;
 use kanbridge_core::answer::{Outcome, Rules};
 use kanbridge_core::engine::{BlobId, Event, Part, RunEvent};
 use kanbridge_core::model::attempt::{Answer, Attempt, Failure, FailureClass, Job, Stop};
@@ -22,6 +23,7 @@ use crate::store::{self, Store};
 
 /// In bytes.
 const LARGE_ANSWER: usize = 1 << 20;
+const WAITING_REPORTS: usize = 32;
 
 /// Controls an attempt that is under way.
 pub struct RunHandle {
@@ -74,8 +76,8 @@ impl AttemptTask {
         let began = Timestamp::now().round(Unit::Second).unwrap_or_default();
         let heading = format!("attempt {} on {}, {began}", self.attempt.number, self.executor);
         let mut log = logs.open(&self.card, self.request.transition, self.request.run, heading);
-        tokio::spawn(async move {
-            let (progress, reports) = mpsc::channel(64);
+        tasks::spawn(async move {
+            let (progress, reports) = mpsc::channel(WAITING_REPORTS);
             let link = Link { progress, stop: agent_stop_reason, approvals: approved };
             let run = async {
                 let outcome = self.run(rules, link, hooks_stop_reason, access).await.unwrap_or_else(Outcome::Failure);
@@ -87,7 +89,8 @@ impl AttemptTask {
                 (Outcome::Failure(Failure::new(FailureClass::Permanent, panic.to_string())), None)
             });
             if let Outcome::Failure(failure) = &outcome {
-                log.line(&format!("[{failure}]")).await;
+                log.line(&format!("[{failure}]"));
+                log.flush().await;
             }
             let report = self.report_end(outcome);
             match saved {
@@ -165,30 +168,41 @@ impl AttemptTask {
     }
 
     async fn follow(&self, mut reports: mpsc::Receiver<Progress>, log: &mut RunLog, events: &Events, watched: bool) {
-        while let Some(report) = reports.recv().await {
-            match report {
-                Progress::Log(line) | Progress::Thought(line) => log.line(&line).await,
-                Progress::HookOutput(text) => log.text(&text).await,
-                Progress::Text(text) => {
-                    log.text(&text).await;
-                    if watched {
-                        self.report(RunEvent::Text(text)).await;
-                    }
-                }
-                Progress::Handle(handle) => self.report(RunEvent::Handle(handle)).await,
-                Progress::Conversation(event) => self.report(RunEvent::Conversation(event)).await,
-                Progress::Usage(usage) => self.report(RunEvent::Usage(usage)).await,
-                Progress::Approval(question) => self.report(RunEvent::Approval(question)).await,
-                Progress::ApprovalLapsed => self.report(RunEvent::ApprovalLapsed).await,
-                Progress::Checkpoint(number, bytes) => self.report(RunEvent::Checkpoint(number, bytes)).await,
-                Progress::MissingTools(tools) => self.report(RunEvent::MissingTools(tools)).await,
-                Progress::Barrier(barrier) => {
-                    self.inbox.all_stored().await;
-                    drop(barrier);
-                }
+        let mut received = Vec::new();
+        while reports.recv_many(&mut received, WAITING_REPORTS).await > 0 {
+            for report in received.drain(..) {
+                self.pass_on(report, log, watched).await;
             }
+            log.flush().await;
             events.publish(|| Update::Log { board: self.card.board.clone(), id: self.card.id.clone() });
         }
+    }
+
+    async fn pass_on(&self, report: Progress, log: &mut RunLog, watched: bool) {
+        let event = match report {
+            Progress::Log(line) | Progress::Thought(line) => return log.line(&line),
+            Progress::HookOutput(text) => return log.text(&text),
+            Progress::Text(text) if !watched => return log.text(&text),
+            Progress::Text(text) => {
+                log.text(&text);
+                RunEvent::Text(text)
+            }
+            Progress::Handle(handle) => RunEvent::Handle(handle),
+            Progress::Conversation(event) => RunEvent::Conversation(event),
+            Progress::Usage(usage) => RunEvent::Usage(usage),
+            Progress::Approval(question) => RunEvent::Approval(question),
+            Progress::ApprovalLapsed => RunEvent::ApprovalLapsed,
+            Progress::Checkpoint(number, bytes) => RunEvent::Checkpoint(number, bytes),
+            Progress::MissingTools(tools) => RunEvent::MissingTools(tools),
+            Progress::Barrier(barrier) => {
+                log.flush().await;
+                self.inbox.all_stored().await;
+                return drop(barrier);
+            }
+        };
+        // Whoever sees the event finds what led to it in the log.
+        log.flush().await;
+        self.report(event).await;
     }
 
     async fn report_end(&self, outcome: Outcome) {

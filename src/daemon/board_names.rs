@@ -30,7 +30,7 @@ impl BoardNames {
         if renames.is_empty() || !store.rename_boards(&renames).await? {
             return Ok(names);
         }
-        logs.rename_boards(&renames).await;
+        logs.rename_boards(&renames);
         for (old, new) in &renames {
             tracing::info!("the board `{old}` is now called `{new}`, and keeps its runs and workspaces");
         }

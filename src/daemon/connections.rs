@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use kanbridge_connectors::Board;
 use kanbridge_connectors::forge::Forge;
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::ids::{BoardName, CardKey, ExecutorName};
 use kanbridge_core::model::problem::{Location, Problem};
 use kanbridge_core::model::settings::Settings;
@@ -120,7 +121,7 @@ pub async fn reload(
             let files = loaded.as_ref().ok().map(|setup| SetupFiles::of(setup, began));
             (Some(loaded), files)
         };
-        tokio::task::spawn_blocking(load).await.unwrap_or_default()
+        tasks::spawn_blocking(load).await.unwrap_or_default()
     };
     let mut seen = Some(Ok(Setup::clone(&in_use.borrow().setup)));
     // Those of `seen`. A broken set-up does not tell which files it needs, so it is read each time.

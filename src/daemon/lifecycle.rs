@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use async_trait::async_trait;
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Engine, Event, Snapshot};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -123,7 +124,7 @@ pub async fn run(source: Source, options: Options, api: impl ApiServer) -> anyho
     };
     let mut services = JoinSet::new();
     if !options.until_idle {
-        services.spawn(retention::keep_removing_workspaces(operations.clone()));
+        services.spawn(tasks::task(retention::keep_removing_workspaces(operations.clone())));
     }
     let endpoint = api.listen(&config.server, operations.clone(), &mut services).await?;
     let (backend, snapshot) = tokio::select! {
@@ -133,16 +134,16 @@ pub async fn run(source: Source, options: Options, api: impl ApiServer) -> anyho
     if !options.until_idle {
         (options.show_link)(endpoint.sign_in_link.clone());
     }
-    services.spawn(retention::keep_pruning_history(store.clone(), logs.clone(), latest.clone()));
-    services.spawn(retention::keep_logs_under_limit(logs.clone(), latest.clone()));
-    services.spawn(connections::reload(
+    services.spawn(tasks::task(retention::keep_pruning_history(store.clone(), logs.clone(), latest.clone())));
+    services.spawn(tasks::task(retention::keep_logs_under_limit(logs.clone(), latest.clone())));
+    services.spawn(tasks::task(connections::reload(
         source,
         latest.clone(),
         inbox.clone(),
         names,
         setup_problem,
         operations.events.clone(),
-    ));
+    )));
     announce(&connections, operations.replicas.is_some(), options.until_idle);
 
     let settings = connections.settings_for(|board| backend.owns(board));
@@ -221,7 +222,7 @@ async fn open_backend(
         let snapshot = operations.store.load().await?;
         return Ok((Box::new(Standalone::new(operations.store.clone())), snapshot));
     };
-    services.spawn(replica::updates::forward(replicas.clone(), operations.events.clone()));
+    services.spawn(tasks::task(replica::updates::forward(replicas.clone(), operations.events.clone())));
     let name = format!("{}:{port}", state_dir::host_name());
     tracing::info!("joining the replicas as {name}");
     let identity = Identity {

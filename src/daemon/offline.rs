@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Engine, StoreChange};
 use tokio::sync::watch;
 
@@ -71,7 +72,7 @@ pub(super) fn with_passive_engine(
 ) -> Operations {
     let (inbox, mut messages) = Inbox::new();
     let (problem, store_problem) = watch::channel(None);
-    tokio::spawn(async move {
+    tasks::spawn(async move {
         while let Some(Message::Visit(visit, stored)) = messages.recv().await {
             visit(&mut engine);
             // Only a command is worth storing.

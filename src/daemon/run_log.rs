@@ -1,17 +1,19 @@
 //! Each run's log: one file for all its attempts, never rotated, and removed with the run's history.
 //! Once all logs together pass their limit, the oldest are emptied.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::ids::CardKey;
-use tokio::fs::{self, File};
-use tokio::io::AsyncWriteExt;
 
 use super::StateDir;
 use crate::config::Renames;
+use crate::private;
 use crate::workspace::folder_name;
 
 /// In bytes, for one attempt. It keeps an agent that prints without end from filling the disk.
@@ -42,7 +44,8 @@ impl RunLogs {
     /// The file is made, and the heading written, only once there is something to say.
     pub fn open(&self, card: &CardKey, transition: u32, run: usize, heading: String) -> RunLog {
         let (path, growth) = (self.path(card, transition, run), self.growth.clone());
-        RunLog { path, heading, file: None, written: 0, mid_line: false, growth }
+        let file = Some(LogFile { path, heading, file: None });
+        RunLog { file, unwritten: String::new(), length: 0, mid_line: false, growth }
     }
 
     pub fn growth(&self) -> u64 {
@@ -64,29 +67,29 @@ impl RunLogs {
             logs.sort_unstable();
             let mut total: u64 = logs.iter().map(|(_, size, _)| size).sum();
             for (_, size, path) in logs {
-                if total > limit && std::fs::write(path, EMPTIED).is_ok() {
+                if total > limit && fs::write(path, EMPTIED).is_ok() {
                     total -= size;
                 }
             }
         };
-        let _ = tokio::task::spawn_blocking(trim).await;
+        let _ = tasks::spawn_blocking(trim).await;
     }
 
     /// Removes the logs of one transition, or of all.
     pub async fn remove(&self, card: &CardKey, transition: Option<u32>) {
         let mut folder = self.of_card(card);
         folder.extend(transition.map(|number| number.to_string()));
-        let _ = fs::remove_dir_all(folder).await;
+        let _ = tasks::spawn_blocking(|| fs::remove_dir_all(folder)).await;
     }
 
     /// Goes through a scratch folder, since two boards may have swapped names.
-    pub async fn rename_boards(&self, renames: &Renames) {
+    pub fn rename_boards(&self, renames: &Renames) {
         let Ok(aside) = tempfile::tempdir_in(&self.folder) else { return };
         for (old, new) in renames {
-            let _ = fs::rename(self.folder.join(old.as_str()), aside.path().join(new.as_str())).await;
+            let _ = fs::rename(self.folder.join(old.as_str()), aside.path().join(new.as_str()));
         }
         for new in renames.values() {
-            let _ = fs::rename(aside.path().join(new.as_str()), self.folder.join(new.as_str())).await;
+            let _ = fs::rename(aside.path().join(new.as_str()), self.folder.join(new.as_str()));
         }
     }
 
@@ -99,19 +102,19 @@ impl RunLogs {
                     if is_older_than(&transition, keep)
                         && entries(&transition).iter().all(|log| is_older_than(log, keep))
                     {
-                        let _ = std::fs::remove_dir_all(transition);
+                        let _ = fs::remove_dir_all(transition);
                         // This fails, as it should, while the card has other transitions.
-                        let _ = std::fs::remove_dir(&card);
+                        let _ = fs::remove_dir(&card);
                     }
                 }
             }
         };
-        let _ = tokio::task::spawn_blocking(remove).await;
+        let _ = tasks::spawn_blocking(remove).await;
     }
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn is_older_than(path: &Path, age: Duration) -> bool {
@@ -121,48 +124,57 @@ fn is_older_than(path: &Path, age: Duration) -> bool {
 
 /// A log that cannot be written does not fail the run; it only causes a warning.
 pub struct RunLog {
-    path: PathBuf,
-    heading: String,
-    file: Option<File>,
-    written: usize,
+    /// `None` once a write has failed.
+    file: Option<LogFile>,
+    unwritten: String,
+    length: usize,
     mid_line: bool,
     growth: Arc<AtomicU64>,
 }
 
 impl RunLog {
-    pub async fn line(&mut self, line: &str) {
-        self.text(&format!("{}{line}\n", if self.mid_line { "\n" } else { "" })).await;
+    pub fn line(&mut self, line: &str) {
+        self.text(&format!("{}{line}\n", if self.mid_line { "\n" } else { "" }));
     }
 
-    pub async fn text(&mut self, text: &str) {
-        if self.written >= LONGEST_LOG || text.is_empty() {
+    /// It reaches the file with the next [`RunLog::flush`].
+    pub fn text(&mut self, text: &str) {
+        if self.length >= LONGEST_LOG || text.is_empty() {
             return;
         }
-        self.written += text.len();
-        self.growth.fetch_add(text.len() as u64, Ordering::Relaxed);
+        self.length += text.len();
         self.mid_line = !text.ends_with('\n');
-        let text = if self.written < LONGEST_LOG { text } else { "\n[the log has reached its limit of 256 MiB]\n" };
-        if let Err(error) = self.append(text).await {
-            tracing::warn!("{} cannot be written: {error}", self.path.display());
-            self.written = LONGEST_LOG;
-        }
+        let is_full = self.length >= LONGEST_LOG;
+        self.unwritten.push_str(if is_full { "\n[the log has reached its limit of 256 MiB]\n" } else { text });
     }
 
-    async fn append(&mut self, text: &str) -> std::io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => {
-                fs::DirBuilder::new()
-                    .recursive(true)
-                    .mode(0o700)
-                    .create(self.path.parent().unwrap_or(&self.path))
-                    .await?;
-                let mut file = File::options().create(true).append(true).open(&self.path).await?;
-                file.write_all(format!("\n--- {}\n", self.heading).as_bytes()).await?;
-                self.file.insert(file)
-            }
+    pub async fn flush(&mut self) {
+        let text = std::mem::take(&mut self.unwritten);
+        let Some(mut file) = self.file.take_if(|_| !text.is_empty()) else { return };
+        self.growth.fetch_add(text.len() as u64, Ordering::Relaxed);
+        let append = move || {
+            file.append(&text)
+                .inspect_err(|error| tracing::warn!("{} cannot be written: {error}", file.path.display()))
+                .ok()?;
+            Some(file)
         };
-        file.write_all(text.as_bytes()).await?;
-        file.flush().await
+        self.file = tasks::spawn_blocking(append).await.unwrap_or_default();
+    }
+}
+
+struct LogFile {
+    path: PathBuf,
+    heading: String,
+    file: Option<File>,
+}
+
+impl LogFile {
+    fn append(&mut self, text: &str) -> io::Result<()> {
+        if let Some(file) = &mut self.file {
+            return file.write_all(text.as_bytes());
+        }
+        private::create_dir(self.path.parent().unwrap_or(&self.path))?;
+        let file = self.file.insert(File::options().create(true).append(true).open(&self.path)?);
+        file.write_all(format!("\n--- {}\n{text}", self.heading).as_bytes())
     }
 }

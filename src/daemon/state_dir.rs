@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::ids::BoardName;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -36,7 +37,7 @@ impl Lock {
             let is_in_place = move || {
                 is_at(&lock.file, &lock.path) && also_needed.is_none_or(|path| path.try_exists().unwrap_or(true))
             };
-            if !tokio::task::spawn_blocking(is_in_place).await.unwrap_or(true) {
+            if !tasks::spawn_blocking(is_in_place).await.unwrap_or(true) {
                 return;
             }
             tokio::time::sleep(CHECK_EVERY).await;

@@ -1,5 +1,6 @@
 //! The steps of one attempt: workspace, other people's commits, `before_run`, the agent, its contract, `verify`, `after_run`.
 
+use kanbridge_connectors::tasks;
 use kanbridge_core::answer::{Outcome, Rules, tags};
 use kanbridge_core::model::attempt::{Answer, Failure, FailureClass, Job, Stop};
 use kanbridge_core::prompt::conflict_instruction;
@@ -96,7 +97,7 @@ async fn judge(answer: Result<Answer, Failure>, job: &Job, rules: Rules, shell: 
 
 pub async fn outcome_of(answer: Answer, job: &Job, rules: Rules) -> Outcome {
     let contract = job.contract.clone();
-    match tokio::task::spawn_blocking(move || Outcome::of(answer, contract.as_ref(), &rules)).await {
+    match tasks::spawn_blocking(move || Outcome::of(answer, contract.as_ref(), &rules)).await {
         Ok(outcome) => outcome,
         Err(error) => {
             Outcome::Failure(Failure::new(FailureClass::Permanent, format!("the answer cannot be read: {error}")))

@@ -14,6 +14,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use kanbridge_connectors::SecretEnv;
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::attempt::OUTPUT_LIMIT;
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -86,7 +87,7 @@ impl Launcher {
         let input = std::mem::take(&mut launch.stdin);
         let (process, mut stdin) = self.start_interactive(launch, scratch)?;
         // A program is free to leave its input unread.
-        tokio::spawn(async move { stdin.write_all(input.as_bytes()).await.ok() });
+        tasks::spawn(async move { stdin.write_all(input.as_bytes()).await.ok() });
         Ok(process)
     }
 
@@ -204,7 +205,7 @@ impl Process {
     /// Asks the whole tree to end, and kills what does not.
     pub async fn end(mut self) {
         if let Some(tree) = self.tree.take() {
-            let _ = tokio::join!(tokio::task::spawn_blocking(move || tree.end(tree::GRACE)), async {
+            let _ = tokio::join!(tasks::spawn_blocking(move || tree.end(tree::GRACE)), async {
                 tokio::time::timeout(tree::GRACE, self.child.wait()).await
             });
         }

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use kanbridge_connectors::tasks;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -69,7 +70,7 @@ pub async fn reap(state_dir: &Path) {
         folder.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
             && folder.metadata().is_ok_and(|folder| folder.is_dir() && folder.uid() == user)
     });
-    let reaping = folders.map(|folder| tokio::task::spawn_blocking(move || reap_one(&folder.path())));
+    let reaping = folders.map(|folder| tasks::spawn_blocking(move || reap_one(&folder.path())));
     futures_util::future::join_all(reaping).await;
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{BlobId, BoardRecord, PastTransition, Snapshot, StoreChange};
 use kanbridge_core::model::ids::{BoardName, CardKey};
 use tokio::sync::oneshot;
@@ -65,7 +66,7 @@ impl Local {
     /// Opens the store in this state folder, or starts an empty one there.
     pub async fn open(state_dir: &Path) -> Result<Self> {
         let dir = state_dir.to_owned();
-        tokio::task::spawn_blocking(move || create_folder(&dir)).await.map_err(std::io::Error::from)??;
+        tasks::spawn_blocking(move || create_folder(&dir)).await.map_err(std::io::Error::from)??;
         let (jobs, queue) = mpsc::channel::<Job>();
         let dir = state_dir.to_owned();
         std::thread::Builder::new().name("store".into()).spawn(move || {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kanbridge_connectors::tasks;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -111,5 +112,5 @@ fn read<T: DeserializeOwned>(arguments: Arguments) -> Result<T, String> {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+    tasks::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kanbridge_connectors::tasks;
 use kanbridge_connectors::{SecretEnv, http};
 use kanbridge_core::model::attempt::{Failure, FailureClass};
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
@@ -43,7 +44,7 @@ impl Connection {
         let (mut process, stdin) = launcher.start_interactive(launch, &scratch).map_err(cannot_start)?;
         let (stdout, pipe) = tokio::io::duplex(PIPE_SIZE);
         let (stderr_sender, mut stderr) = watch::channel(String::new());
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             tokio::select! {
                 () = forward(&mut process, pipe, &stderr_sender) => {}
                 () = stderr_sender.closed() => {}

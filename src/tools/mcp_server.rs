@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use async_trait::async_trait;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
@@ -18,24 +18,20 @@ use futures_util::stream::FuturesUnordered;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-};
+use kanbridge_connectors::tasks;
+use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Tool};
 use rmcp::service::RequestContext;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::transport::StreamableHttpServerConfig;
+use rmcp::{ErrorData, RoleServer};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use super::mcp_host::{self, Host};
 use super::{Arguments, Description, Output, PARALLEL_CALLS};
 
-/// What programs call the server. Most put it in front of each tool's name.
-pub const SERVER_NAME: &str = "kanbridge";
 /// Further connections wait in the system's queue.
 const MAX_CONNECTIONS: usize = 64;
 /// This also closes an idle connection.
@@ -72,7 +68,7 @@ impl Server {
 
     pub async fn bind(token: SecretString) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}/mcp", listener.local_addr()?);
+        let url = format!("http://{}{}", listener.local_addr()?, mcp_host::PATH);
         Ok(Self { listener, address: Address { url, token } })
     }
 
@@ -86,7 +82,8 @@ impl Server {
         F: Future<Output = Output>,
     {
         let (handler, mut requests) = Handler::new(&tools);
-        let router = router(handler, self.address.clone());
+        let router = mcp_host::router(Arc::new(handler), StreamableHttpServerConfig::default())
+            .layer(middleware::from_fn_with_state(self.address.clone(), require_token));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         let mut connections = JoinSet::new();
@@ -95,7 +92,7 @@ impl Server {
             tokio::select! {
                 (stream, _) = Listener::accept(&mut self.listener), if connections.len() < MAX_CONNECTIONS => {
                     let service = TowerToHyperService::new(router.clone());
-                    connections.spawn(http.serve_connection(TokioIo::new(stream), service));
+                    connections.spawn(tasks::task(http.serve_connection(TokioIo::new(stream), service)));
                 }
                 Some(_) = connections.join_next() => {}
                 Some(PendingCall { name, arguments, reply }) = requests.recv(), if calls.len() < PARALLEL_CALLS => {
@@ -106,13 +103,6 @@ impl Server {
             }
         }
     }
-}
-
-fn router(handler: Handler, address: Address) -> Router {
-    let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
-    let sessions = Arc::new(NeverSessionManager::default());
-    let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
-    Router::new().route_service("/mcp", service).layer(middleware::from_fn_with_state(address, require_token))
 }
 
 async fn require_token(State(address): State<Address>, request: Request, next: Next) -> Response {
@@ -131,9 +121,8 @@ struct PendingCall {
 }
 
 /// Passes calls to the attempt's own task, so that none outlives the attempt.
-#[derive(Clone)]
 struct Handler {
-    tools: Arc<[Tool]>,
+    tools: Vec<Tool>,
     calls: mpsc::Sender<PendingCall>,
 }
 
@@ -145,21 +134,13 @@ impl Handler {
     }
 }
 
-impl ServerHandler for Handler {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(SERVER_NAME, env!("CARGO_PKG_VERSION")))
+#[async_trait]
+impl Host for Handler {
+    async fn tools(&self) -> Result<Vec<Tool>, ErrorData> {
+        Ok(self.tools.clone())
     }
 
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.to_vec()))
-    }
-
-    async fn call_tool(
+    async fn call(
         &self,
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,

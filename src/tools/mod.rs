@@ -7,6 +7,7 @@ mod built_in;
 mod command;
 mod files;
 mod mcp_client;
+pub mod mcp_host;
 mod mcp_server;
 mod names;
 mod provider;
@@ -18,7 +19,8 @@ use serde_json::{Map, Value};
 
 pub use built_in::{needs_workspace, reads_files};
 pub use files::SavedFile;
-pub use mcp_server::{Address, SERVER_NAME, Server};
+pub use mcp_host::SERVER_NAME;
+pub use mcp_server::{Address, Server};
 pub use names::same as same_name;
 pub use provider::{Missing, Provider, Wanted};
 pub use relay::relay;

@@ -1,17 +1,18 @@
 //! Connects a program that speaks MCP only over stdio to the server of its attempt.
 
+use std::sync::Arc;
+
 use anyhow::Context;
+use async_trait::async_trait;
 use kanbridge_connectors::http;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
-};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, Tool};
 use rmcp::service::{RequestContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ErrorData, RoleClient, RoleServer, ServerHandler, ServiceError, ServiceExt};
+use rmcp::{ErrorData, RoleClient, RoleServer, ServiceError, ServiceExt};
 
-use super::{Address, SERVER_NAME};
+use super::Address;
+use super::mcp_host::{self, Host};
 
 /// Serves on stdio until that closes. The server's address and token are in the environment.
 pub async fn relay() -> anyhow::Result<()> {
@@ -21,29 +22,20 @@ pub async fn relay() -> anyhow::Result<()> {
     // The address is plain HTTP on loopback, and a sandbox may hide the system's certificates.
     let client = http::client_builder().no_proxy().tls_certs_only([]).build()?;
     let server = ().serve(StreamableHttpClientTransport::with_client(client, config)).await?;
-    Relay { server }.serve(rmcp::transport::stdio()).await?.waiting().await?;
-    Ok(())
+    mcp_host::serve_stdio(Arc::new(Relay { server })).await
 }
 
 struct Relay {
     server: RunningService<RoleClient, ()>,
 }
 
-impl ServerHandler for Relay {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(SERVER_NAME, env!("CARGO_PKG_VERSION")))
+#[async_trait]
+impl Host for Relay {
+    async fn tools(&self) -> Result<Vec<Tool>, ErrorData> {
+        self.server.list_all_tools().await.map_err(unreachable_server)
     }
 
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.server.list_all_tools().await.map_err(unreachable_server)?))
-    }
-
-    async fn call_tool(
+    async fn call(
         &self,
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,

@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use kanbridge_connectors::CardId;
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::attempt::{Failure, FailureClass};
 use kanbridge_core::model::ids::{CardKey, digest};
 use kanbridge_core::model::workspace::WorkspaceId;
@@ -171,5 +172,5 @@ fn suffix_file(board_dir: &Path, id: &CardId) -> PathBuf {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    tasks::spawn_blocking(work).await?
 }

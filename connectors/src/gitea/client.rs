@@ -12,7 +12,7 @@ use url::Url;
 use super::{TOKEN_ENV, wire};
 use crate::forge::Repository;
 use crate::http::{Answer, Credential, Failure, Http, Method, Options, Rate, Request, StatusCode, Vendor, join};
-use crate::{Error, Finding, Level, Result, SecretEnv, Secrets, load_secret};
+use crate::{Error, Finding, Level, Result, SecretEnv, Secrets};
 
 /// Gitea has no limit of its own. This one keeps a backlog from swamping a small server.
 const DEFAULT_RATE: Rate = Rate::new(3000, Duration::from_secs(60));
@@ -85,9 +85,9 @@ impl Client {
         format!("{}/{}", self.owner, self.name)
     }
 
-    pub async fn token(&self) -> Result<SecretString> {
+    pub fn token(&self) -> Result<SecretString> {
         let Login { secrets, token_env } = self.http.vendor();
-        load_secret(secrets, token_env).await
+        Ok(secrets.get(token_env)?)
     }
 
     /// An address in the API.

@@ -54,6 +54,10 @@ impl Vendor for Api {
         Credential::new(&format!("Bearer {}", token.expose_secret()), &token)
     }
 
+    fn may_ask_a_program(&self) -> bool {
+        true
+    }
+
     /// GraphQL's errors come with a 200, also beside partial data. A rate limit can come as a 403.
     fn classify(&self, answer: &Answer) -> Option<Error> {
         if answer.status == StatusCode::TOO_MANY_REQUESTS {

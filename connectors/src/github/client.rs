@@ -12,9 +12,9 @@ use url::Url;
 use super::api::{Api, Failures, HOUR};
 use super::site::{Site, is_cloud};
 use super::token::TokenSource;
-use crate::blocking::blocking;
 use crate::graphql::{Call, GraphQl};
 use crate::http::{Answer, Credential, Http, Lane, Limiter, Options, Rate, Request, join};
+use crate::tasks::blocking;
 use crate::{Error, ErrorClass, Result, SecretEnv, Secrets};
 
 /// The most characters in the body of a comment, an issue or a pull request.

@@ -35,10 +35,11 @@ mod proxy;
 mod rate;
 mod request;
 mod status;
+mod transport;
 mod vendor;
 
 pub use answer::Answer;
-pub use client::{Failure, Http, Options};
+pub use client::{Http, Options};
 pub use limiter::{Lane, Limiter, RateUse};
 pub use polls::metered;
 pub(crate) use polls::rest_for;
@@ -47,6 +48,7 @@ pub use rate::Rate;
 pub use request::{Request, Upload, join};
 pub use reqwest::{Method, StatusCode};
 pub use status::{StatusClass, classify_status};
+pub use transport::Failure;
 pub use vendor::{Credential, Pace, Vendor};
 
 /// The start of every HTTP client in the product: TLS is set up, and no redirect can carry a key to another host.

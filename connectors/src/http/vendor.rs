@@ -19,6 +19,11 @@ pub trait Vendor: Send + Sync + 'static {
     /// Called for every request, so that a rotated secret is picked up.
     fn credential(&self) -> Result<Credential>;
 
+    /// Whether [`Vendor::credential`] may wait for another program, and so needs a thread of its own.
+    fn may_ask_a_program(&self) -> bool {
+        false
+    }
+
     /// The same for all boards that share a token, and known before any request.
     fn account(&self) -> Result<String> {
         Ok(self.credential()?.account)

@@ -17,7 +17,6 @@ use url::Url;
 use super::url::{context_path, is_atlassian, site};
 use super::wire::{Account, Found, Issue};
 use super::{EMAIL_ENV, Settings, TOKEN_ENV};
-use crate::blocking::blocking;
 use crate::cache::lock;
 use crate::http::{Answer, Credential, Failure, Http, Method, Options, Pace, Rate, Request, StatusCode, Vendor, join};
 use crate::{CardId, Error, ErrorClass, Result, SecretEnv, Secrets};
@@ -67,7 +66,6 @@ pub(super) enum Sent {
     Invalid(Error),
 }
 
-#[derive(Clone)]
 pub(super) struct Atlassian {
     secrets: Arc<dyn Secrets>,
     email: Option<String>,
@@ -189,9 +187,8 @@ impl Client {
         })
     }
 
-    pub async fn email(&self) -> Result<String> {
-        let vendor = self.http.vendor().clone();
-        blocking(move || vendor.email()).await
+    pub fn email(&self) -> Result<String> {
+        self.http.vendor().email()
     }
 
     /// The page that a person opens for an issue.

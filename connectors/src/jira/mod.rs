@@ -138,7 +138,7 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     let mut keys = vec![
         text("kind", "jira"),
         text("url", pasted.url.as_str()),
-        text("email", &client.email().await?),
+        text("email", &client.email()?),
         text("token_env", TOKEN_ENV),
         text("assignee_field", "labels"),
     ];

@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::wire::{Account, Item, Named, is_by};
 use crate::hosted::hmac_sha256_hex;
 use crate::http::{Method, Request, join};
-use crate::{CardId, Delivery, Finding, Level, Result, Verdict, load_secret};
+use crate::{CardId, Delivery, Finding, Level, Result, Verdict};
 
 const EVENTS: [&str; 3] = ["jira:issue_created", "jira:issue_updated", "jira:issue_deleted"];
 
@@ -91,7 +91,7 @@ impl Jira {
     /// Polling is enough, so a missing webhook is only a warning.
     pub(super) async fn check_webhook(&self, layout: &Layout, fix: bool) -> Option<Finding> {
         let warning = |message: String| Finding::new(Level::Warning, message);
-        let secret = match load_secret(&self.context.secrets, self.settings.webhook_secret_env.as_ref()?).await {
+        let secret = match self.context.secrets.get(self.settings.webhook_secret_env.as_ref()?) {
             Ok(secret) => secret,
             Err(error) => return Some(warning(format!("webhooks are off: {error}"))),
         };

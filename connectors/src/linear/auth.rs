@@ -11,7 +11,7 @@ use super::client::{Api, endpoint};
 use super::{API_KEY, Settings};
 use crate::cache::lock;
 use crate::http::{Credential, Http, Method, Request};
-use crate::{Error, ErrorClass, Result, SecretEnv, Secrets, load_secret};
+use crate::{Error, ErrorClass, Result, SecretEnv, Secrets};
 
 /// An app's token lasts 30 days. A refusal renews it sooner.
 const LONGEST_LIFE: u64 = 30 * 24 * 3600;
@@ -102,8 +102,8 @@ impl Auth {
         if lock(&self.token).as_ref().is_some_and(usable) {
             return Ok(());
         }
-        let client_id = load_secret(&self.secrets, id).await?;
-        let client_secret = load_secret(&self.secrets, secret).await?;
+        let client_id = self.secrets.get(id)?;
+        let client_secret = self.secrets.get(secret)?;
         let request = Request::read(Method::POST, endpoint("oauth/token")?).anonymous().form(&[
             ("grant_type", "client_credentials"),
             ("client_id", client_id.expose_secret()),

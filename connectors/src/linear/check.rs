@@ -8,7 +8,7 @@ use super::wire::{Team, Webhook};
 use super::{AssigneeSource, Linear, WORKING_LABEL, queries};
 use crate::graphql::{Call, GraphQl};
 use crate::hosted::{HasSchema, column_findings, did_you_mean, distinct_names, same_secret};
-use crate::{Column, Finding, Level, Needs, Result, fold_name, load_secret};
+use crate::{Column, Finding, Level, Needs, Result, fold_name};
 
 const FIX: &str = "run `kanbridge check --fix`";
 const ISSUE_EVENTS: &str = "Issue";
@@ -95,7 +95,7 @@ impl Linear {
     async fn check_webhooks(&self, schema: &Schema, fix: bool) -> Result<Vec<Finding>> {
         let warning = |message: String| Finding::new(Level::Warning, message);
         let Some(name) = &self.webhook_secret else { return Ok(Vec::new()) };
-        let secret = load_secret(&self.secrets, name).await?;
+        let secret = self.secrets.get(name)?;
         let Some(url) = &self.webhook_url else {
             return Ok(vec![warning("the webhook cannot be checked or registered without server.public_url".into())]);
         };

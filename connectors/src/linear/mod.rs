@@ -38,7 +38,7 @@ use crate::kinds::Kind;
 use crate::{
     Attachment, Board, Brief, Capabilities, Card, CardId, CardText, Change, Context, Delivery, Discovery, Edit, Error,
     Finding, Landed, Listing, Needs, NewCard, Output, Pasted, Poll, PollRequest, Rendering, Result, SecretEnv, Secrets,
-    Setting, Verdict, WithMove, Write, load_secret,
+    Setting, Verdict, WithMove, Write,
 };
 
 pub(crate) const KIND: Kind =
@@ -111,8 +111,8 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     if !url::is_linear(pasted.url) {
         return Ok(None);
     }
-    let has_key = load_secret(&pasted.secrets, &SecretEnv(API_KEY.into())).await.is_ok();
-    let has_app = load_secret(&pasted.secrets, &SecretEnv(CLIENT_SECRET.into())).await.is_ok();
+    let has_key = pasted.secrets.get(&SecretEnv(API_KEY.into())).is_ok();
+    let has_app = pasted.secrets.get(&SecretEnv(CLIENT_SECRET.into())).is_ok();
     let mut settings =
         Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
     let mut login = vec![("token_env", API_KEY)];

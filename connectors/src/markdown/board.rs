@@ -18,12 +18,11 @@ use super::link::Link;
 use super::watch::Watch;
 use super::worker::{Task, View, Worker};
 use super::{Settings, edit, linked_files, nested};
-use crate::blocking::blocking;
 use crate::hosted::column_findings;
+use crate::tasks::blocking;
 use crate::{
     Board, Brief, Capabilities, Card, CardId, CardText, Context, Delivery, Edit, Error, Finding, Hint, Landed, Level,
     Listed, Listing, Needs, NewCard, Output, Poll, PollRequest, Result, SecretEnv, Secrets, Verdict, WithMove, Write,
-    load_secret,
 };
 
 /// Lets the events of one save arrive together.
@@ -317,7 +316,7 @@ impl Board for MarkdownBoard {
         };
         if let Some(remote) = self.remote.clone()
             && findings.iter().all(|finding| finding.level != Level::Error || finding.missing_column.is_some())
-            && let Err(error) = crate::blocking::blocking(move || remote.try_push()).await
+            && let Err(error) = blocking(move || remote.try_push()).await
         {
             findings.push(error.into());
         }
@@ -325,9 +324,9 @@ impl Board for MarkdownBoard {
             findings.push(Finding::new(Level::Warning, warning));
         }
         if let Some(name) = &self.webhook_secret
-            && let Err(error) = load_secret(&self.secrets, name).await
+            && let Err(error) = self.secrets.get(name)
         {
-            findings.push(error.into());
+            findings.push(Error::from(error).into());
         }
         findings
     }

@@ -19,8 +19,8 @@ use super::pins::Pin;
 use super::results::Results;
 use super::source::{Source, Version};
 use super::{brief, dependents, edit, hidden_folder, nested};
-use crate::blocking::blocking;
 use crate::cache::lock;
+use crate::tasks::blocking;
 use crate::{Card, CardId, Edit, Error, NewCard, Place, Result, Write};
 
 /// How often a write starts again because someone else saved first. After that it fails, and the engine retries it.

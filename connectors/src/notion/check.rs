@@ -10,7 +10,7 @@ use super::url::Id;
 use super::wire::{Property, Type};
 use crate::hosted::{HasSchema, column_findings, distinct_names, missing_columns};
 use crate::http::{Method, StatusCode};
-use crate::{ErrorClass, Finding, Level, Needs, Output, Result, fold_name, load_secret};
+use crate::{ErrorClass, Finding, Level, Needs, Output, Result, fold_name};
 
 /// Names no page, so that a request about it can only be refused.
 const NO_PAGE: &str = "00000000-0000-4000-8000-000000000000";
@@ -158,7 +158,7 @@ impl Notion {
     async fn webhook_finding(&self) -> Option<Finding> {
         let name = self.settings.webhook_secret_env.as_ref()?;
         let address = self.webhook_url.as_deref().unwrap_or("this board's webhook address (set server.public_url)");
-        Some(match load_secret(&self.secrets, name).await {
+        Some(match self.secrets.get(name) {
             Ok(_) => {
                 Finding::new(Level::Ok, format!("the webhook secret is set; in Notion, subscribe to {address} by hand"))
             }

@@ -6,7 +6,7 @@ use super::schema::Schema;
 use super::{AssigneeKind, Trello, WORKING_LABEL, wire};
 use crate::hosted::{HasSchema, column_findings, did_you_mean, distinct_names, missing_columns};
 use crate::http::Method;
-use crate::{Finding, Level, Needs, Result, load_secret};
+use crate::{Finding, Level, Needs, Result};
 
 const FIX: &str = "`kanbridge check --fix`";
 
@@ -37,7 +37,7 @@ impl Trello {
         } else {
             findings.push(Finding::new(Level::Error, format!("@{me} is no member of \"{board}\"; invite it (Share)")));
         }
-        let token: wire::Token = self.client.get(self.client.token_request(None).await?).await?;
+        let token: wire::Token = self.client.get(self.client.token_request(None)?).await?;
         let on_boards =
             || token.permissions.iter().filter(|permission| permission.model_type.eq_ignore_ascii_case("board"));
         if on_boards().next().is_some() && !on_boards().any(|permission| permission.write) {
@@ -97,7 +97,7 @@ impl Trello {
     async fn check_webhook(&self, schema: &Schema, fix: bool) -> Result<Option<Finding>> {
         let warning = |message: String| Ok(Some(Finding::new(Level::Warning, message)));
         let Some(secret) = &self.webhook_secret else { return Ok(None) };
-        if let Err(error) = load_secret(&self.secrets, secret).await {
+        if let Err(error) = self.secrets.get(secret) {
             return warning(format!("webhooks are off: {error}"));
         }
         let Some(url) = self.callback() else {

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{KEY_ENV, Settings, TOKEN_ENV, wire};
 use crate::http::{Answer, Credential, Failure, Http, Method, Options, Pace, Rate, Request, StatusCode, Vendor, join};
-use crate::{Attachment, Error, ErrorClass, Result, SecretEnv, Secrets, Source, load_secret};
+use crate::{Attachment, Error, ErrorClass, Result, SecretEnv, Secrets, Source};
 
 const HOST: &str = "api.trello.com";
 const TOKEN_RATE: Rate = Rate::new(100, Duration::from_secs(10));
@@ -198,9 +198,9 @@ impl Client {
     }
 
     /// A request for the token itself or a part of it. The URL holds the token, but no message shows a URL.
-    pub async fn token_request(&self, part: Option<&str>) -> Result<Request> {
+    pub fn token_request(&self, part: Option<&str>) -> Result<Request> {
         let login = self.http.vendor();
-        let token = load_secret(&login.secrets, &login.token_env).await?;
+        let token = login.secrets.get(&login.token_env)?;
         Ok(Request::get(api(["tokens", token.expose_secret()].into_iter().chain(part))))
     }
 

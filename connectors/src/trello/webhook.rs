@@ -48,7 +48,7 @@ impl Trello {
     }
 
     pub(super) async fn find_webhook(&self, schema: &Schema, url: &str) -> Result<Option<wire::Webhook>> {
-        let webhooks: Vec<wire::Webhook> = self.client.get(self.client.token_request(Some("webhooks")).await?).await?;
+        let webhooks: Vec<wire::Webhook> = self.client.get(self.client.token_request(Some("webhooks"))?).await?;
         Ok(webhooks.into_iter().find(|hook| hook.id_model == schema.board.id && hook.callback_url == url))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use kanbridge_connectors::tasks;
 use kanbridge_connectors::{Attachment, Board, Card, Error, ErrorClass, Result, Source};
 use kanbridge_core::model::attempt::Image;
 use kanbridge_core::prompt::{AttachedText, Extras};
@@ -58,7 +59,7 @@ async fn fetch(board: &dyn Board, setup: &Arc<Setup>, file: &Attachment, limit: 
     }
     let Source::File { folder, path } = file.source.clone() else { return board.download(file, limit).await.map(Some) };
     let setup = setup.clone();
-    match tokio::task::spawn_blocking(move || local_files::read(&setup.config, &folder, &path, limit)).await {
+    match tasks::spawn_blocking(move || local_files::read(&setup.config, &folder, &path, limit)).await {
         Ok(Ok(bytes)) => Ok(Some(bytes)),
         Ok(Err(Refusal::TooLarge)) => Ok(None),
         Ok(Err(refusal)) => Err(Error::permanent(refusal.to_string())),

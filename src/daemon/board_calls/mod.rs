@@ -12,6 +12,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use kanbridge_connectors::live::is_scratch_title;
+use kanbridge_connectors::tasks;
 use kanbridge_connectors::{
     Board, Change, Column, ColumnId, Cursor, Error, KnownCard, Poll, PollRequest, Result, Write,
 };
@@ -122,7 +123,7 @@ async fn prepare(
 async fn load_answers(store: &dyn Store, card: &CardKey, ids: Vec<BlobId>, rules: Rules) -> Result<TeamAnswers> {
     let mut stored = texts(store, card, ids.clone()).await?;
     let answers = ids.iter().filter_map(|id| stored.remove(id)).collect();
-    let reading = tokio::task::spawn_blocking(move || TeamAnswers::read(answers, &rules));
+    let reading = tasks::spawn_blocking(move || TeamAnswers::read(answers, &rules));
     reading.await.map_err(|error| Error::passing(error.to_string()))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kanbridge_connectors::Error;
 use kanbridge_connectors::http::metered;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Action, Alert, BlobId, Event, Report};
 use kanbridge_core::model::attempt::{Attempt, Stop};
 use kanbridge_core::model::ids::{BoardName, CardKey, ExecutorName, RunKey};
@@ -123,7 +124,7 @@ impl Dispatcher {
         let boards = self.resources.connections.borrow().boards.clone();
         for (name, board) in boards.into_iter().filter(|(name, _)| backend.owns(name)) {
             let inbox = self.inbox_of(&name, backend);
-            self.board_watchers.spawn(async move {
+            self.board_watchers.spawn(tasks::task(async move {
                 loop {
                     if let Err(panic) = panics::catch(board.changed()).await {
                         tracing::error!(board = name.as_str(), "only polls will find changes from now on: {panic}");
@@ -131,7 +132,7 @@ impl Dispatcher {
                     }
                     inbox.event(Event::Wake(name.clone())).await;
                 }
-            });
+            }));
         }
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Action, Decisions, Engine, Event, RunEvent, StoreChange};
 use kanbridge_core::model::ids::BoardName;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -239,7 +240,7 @@ impl Driver {
         for change in changes {
             if let StoreChange::Card(card, None) = change {
                 let logs = self.resources.logs.clone();
-                self.log_removals.spawn(async move { logs.remove(&card, None).await });
+                self.log_removals.spawn(tasks::task(async move { logs.remove(&card, None).await }));
             }
         }
     }

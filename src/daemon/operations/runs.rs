@@ -4,6 +4,7 @@ use std::io::SeekFrom;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{BlobId, Part};
 use kanbridge_core::model::attempt::Job;
 use kanbridge_core::model::ids::CardKey;
@@ -79,7 +80,7 @@ impl Operations {
             let changes = old.zip(new.as_ref()).map(|(old, new)| changes(&old, new));
             (markup::pieces(&new.unwrap_or_default()), changes.unwrap_or_default())
         };
-        let (rendered, changes) = tokio::task::spawn_blocking(work).await.unwrap_or_default();
+        let (rendered, changes) = tasks::spawn_blocking(work).await.unwrap_or_default();
         Ok(RunDetail { system_prompt, prompt, output, rendered, changes })
     }
 

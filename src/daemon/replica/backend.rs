@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Action, Engine, Event, Snapshot, StoreChange};
 use kanbridge_core::model::ids::BoardName;
 use tokio::sync::watch;
@@ -75,7 +76,12 @@ impl Identity {
         let mut membership = Membership { session, renewal: renewal.subscribe(), heartbeat: JoinSet::new() };
         let identity = self.clone();
         let on_notification = move |notification: Notification<'_>| identity.handle(notification);
-        membership.heartbeat.spawn(heartbeat::run(self.replicas.database.clone(), id, renewal, on_notification));
+        membership.heartbeat.spawn(tasks::task(heartbeat::run(
+            self.replicas.database.clone(),
+            id,
+            renewal,
+            on_notification,
+        )));
         Ok(membership)
     }
 
@@ -328,7 +334,7 @@ impl Backend for Replica {
 
 /// Keeps file work off the driver's task.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Io(error.into()))
+    tasks::spawn_blocking(work).await.map_err(|error| Error::Io(error.into()))
 }
 
 /// It looks for each board's file, so it may block.

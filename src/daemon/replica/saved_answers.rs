@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
 
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{BlobId, Part};
 use kanbridge_core::model::attempt::{Answer, Attempt, Usage};
 use kanbridge_core::model::ids::CardKey;
@@ -73,7 +74,7 @@ impl SavedAnswers {
             draft.persist(&file)?;
             Ok(file)
         };
-        tokio::task::spawn_blocking(save).await?
+        tasks::spawn_blocking(save).await?
     }
 
     /// `report` gives the engine the answer.

@@ -3,6 +3,7 @@
 //! An agent that went on without the files of earlier stages would give a wrong result in silence. So the database
 //! notes where a card has such files, and a run anywhere else fails once, with the reason.
 
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{BlobId, Part};
 use kanbridge_core::model::attempt::{Failure, FailureClass};
 use kanbridge_core::model::ids::CardKey;
@@ -61,7 +62,7 @@ pub async fn update(database: &Postgres, card: &CardKey, workspace: &Workspace<'
     if Some(&*note) != stored {
         let (database, card) = (database.clone(), card.clone());
         // The answer must not wait for a database that is unreachable.
-        tokio::spawn(async move { save(&database, &card, &note).await });
+        tasks::spawn(async move { save(&database, &card, &note).await });
     }
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
+use kanbridge_connectors::tasks;
 use kanbridge_core::model::attempt::{Failure, FailureClass};
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
@@ -44,7 +45,7 @@ impl<'a, 'call> Follower<'a, 'call> {
     ) -> Self {
         let (input, mut pieces) = mpsc::unbounded_channel::<String>();
         // A program is free to leave its input unread.
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             while let Some(piece) = pieces.recv().await
                 && stdin.write_all(piece.as_bytes()).await.is_ok()
             {}

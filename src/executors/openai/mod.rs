@@ -8,6 +8,7 @@ mod transcript;
 mod usage;
 
 use async_trait::async_trait;
+use kanbridge_connectors::tasks;
 use kanbridge_connectors::{Finding, Level};
 use kanbridge_core::model::agent::Agent;
 use kanbridge_core::model::attempt::{Answer, Attempt, Failure, FailureClass, Usage};
@@ -121,7 +122,7 @@ impl Openai {
             if data == "[DONE]" {
                 completion.mark_done();
                 // Reading on to the end lets the connection be used again, but a server may be slow to get there.
-                tokio::spawn(tokio::time::timeout(http::SHORT_TIMEOUT, async move { events.next().await }));
+                tasks::spawn(tokio::time::timeout(http::SHORT_TIMEOUT, async move { events.next().await }));
                 return Ok(());
             }
             completion.add(http::parse(data.as_bytes())?, reporter).await?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::poll_fn;
 use kanbridge_connectors::CardId;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::StoreChange;
 use kanbridge_core::model::ids::{BoardName, CardKey};
 use tokio::task::JoinSet;
@@ -63,7 +64,7 @@ impl Postgres {
         with_timeout(SHORT_TIMEOUT, async {
             let (client, mut connection) = self.address.config.connect(self.address.tls.clone()).await?;
             let mut task = JoinSet::new();
-            task.spawn(async move {
+            task.spawn(tasks::task(async move {
                 while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
                     let AsyncMessage::Notification(message) = message else { continue };
                     on_notification(match message.channel() {
@@ -73,7 +74,7 @@ impl Postgres {
                         _ => Notification::ClusterChanged,
                     });
                 }
-            });
+            }));
             client.batch_execute(&format!("{}; {LISTEN}", super::SESSION_SETTINGS)).await?;
             Ok(Listener { client, _connection: task })
         })

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use deadpool_postgres::GenericClient;
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
+use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{BlobId, BoardRecord, Controls, PastTransition, SharedState, Snapshot, StoreChange};
 use kanbridge_core::model::ids::{BoardName, CardKey};
 use secrecy::{ExposeSecret, SecretString};
@@ -200,7 +201,7 @@ impl Store for Postgres {
         let mut rows = std::pin::pin!(transaction.query_raw(statement, [0; 0]).await?);
 
         let (sender, mut receiver) = tokio::sync::mpsc::channel(ROWS_PER_STATEMENT);
-        let writer = tokio::task::spawn_blocking(move || -> Result<()> {
+        let writer = tasks::spawn_blocking(move || -> Result<()> {
             if controls != Controls::default() {
                 sink(StoreChange::Controls(controls))?;
             }

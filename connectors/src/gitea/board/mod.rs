@@ -82,7 +82,7 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     let Ok(address) = Address::parse(pasted.url.as_str()) else { return Ok(None) };
     let settings = Settings { url: pasted.url.to_string(), api_url: pasted.api_url.cloned(), ..Settings::default() };
     let board = Issues::new(&settings, pasted.secrets.clone(), None)?;
-    if let Err(error) = board.client.token().await {
+    if let Err(error) = board.client.token() {
         let vendors = vendor_names();
         return Err(Error::permanent(format!(
             "that is not the address of a {vendors} board, unless it is a repository on Gitea or Forgejo. In that \

@@ -8,7 +8,7 @@ use super::Issues;
 use super::wire::Named;
 use crate::hosted::hmac_sha256_hex;
 use crate::http::{Method, Request};
-use crate::{Delivery, Finding, Level, Result, Verdict, load_secret};
+use crate::{Delivery, Finding, Level, Result, Verdict};
 
 /// What a webhook is registered for.
 const EVENTS: [&str; 1] = ["issues"];
@@ -66,7 +66,7 @@ impl Issues {
     pub(super) async fn check_webhook(&self, fix: bool) -> Result<Option<Finding>> {
         let finding = |level, message: String| Ok(Some(Finding::new(level, message)));
         let Some(variable) = &self.webhook_secret else { return Ok(None) };
-        let secret = match load_secret(&self.secrets, variable).await {
+        let secret = match self.secrets.get(variable) {
             Ok(secret) => secret,
             Err(error) => return finding(Level::Warning, format!("webhooks are off: {error}")),
         };

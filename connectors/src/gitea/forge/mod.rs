@@ -102,7 +102,7 @@ impl GiteaForge {
 #[async_trait]
 impl Forge for GiteaForge {
     async fn git_password(&self) -> Result<SecretString> {
-        self.client.token().await
+        self.client.token()
     }
 
     async fn find(&self, branch: &str, base: &str) -> Result<Option<Found>> {

@@ -8,7 +8,7 @@ use super::wire::Repository;
 use super::{AssigneeSource, Project, queries};
 use crate::graphql::Call;
 use crate::hosted::{HasSchema, column_findings, did_you_mean, distinct_names, missing_columns};
-use crate::{ErrorClass, Finding, Level, Needs, Result, load_secret};
+use crate::{ErrorClass, Finding, Level, Needs, Result};
 
 const FIX: &str = "run `kanbridge check --fix`";
 
@@ -116,7 +116,7 @@ impl Project {
     /// scope that this token should not have.
     async fn check_webhook(&self) -> Result<Option<Finding>> {
         let Some(name) = &self.settings.webhook_secret_env else { return Ok(None) };
-        load_secret(&self.secrets, name).await?;
+        self.secrets.get(name)?;
         Ok(Some(match &self.webhook_url {
             _ if !self.address.is_of_organisation => {
                 Finding::new(Level::Warning, "GitHub sends no webhook for a move in a user's project; polls find those")

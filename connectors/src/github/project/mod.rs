@@ -47,7 +47,7 @@ use crate::kinds::Kind;
 use crate::{
     Attachment, Board, Brief, Capabilities, Card, CardId, CardText, Change, Context, Delivery, Discovery, Edit, Error,
     Finding, Landed, Listing, Needs, NewCard, Output, Pasted, Poll, PollRequest, Rendering, Result, SecretEnv, Secrets,
-    Setting, Verdict, WithMove, Write, load_secret,
+    Setting, Verdict, WithMove, Write,
 };
 
 pub(crate) const KIND: Kind = Kind { vendor: Some("GitHub"), secret_variables: &SECRET_VARIABLES };
@@ -112,7 +112,7 @@ pub(crate) async fn discover(pasted: &Pasted<'_>) -> Result<Option<Discovery>> {
     // Any site can have such an address, so a token that may be for github.com is not tried on it.
     let token_env = (!is_cloud).then(|| SecretEnv(ENTERPRISE_TOKEN.into()));
     if let Some(name) = &token_env {
-        load_secret(&pasted.secrets, name).await?;
+        pasted.secrets.get(name)?;
     }
     let settings = Settings {
         url: pasted.url.clone(),
