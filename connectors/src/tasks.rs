@@ -1,16 +1,15 @@
 //! Starts tasks. All are boxed to one type, since tokio compiles its whole scheduling code anew for each type.
 
 use std::any::Any;
-use std::pin::Pin;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::task::{JoinError, JoinHandle};
 
 use crate::{Error, Result};
 
-pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
-
-pub fn task(work: impl Future + Send + 'static) -> Task {
-    Box::pin(async move { drop(work.await) })
+pub fn task(work: impl Future + Send + 'static) -> BoxFuture<'static, ()> {
+    Box::pin(work.map(drop))
 }
 
 pub fn spawn(work: impl Future + Send + 'static) -> JoinHandle<()> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use kanbridge_connectors::tasks;
 use kanbridge_core::engine::{Engine, Event};
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -87,7 +88,7 @@ impl Inbox {
 
     /// Runs `work` in the background, and sends the event that it returns.
     pub fn spawn(self, work: impl Future<Output = Event> + Send + 'static) {
-        let work = Box::pin(work);
+        let work = work.boxed();
         tasks::spawn(async move {
             if let Some(event) = self.while_owned(work).await {
                 self.event(event).await;

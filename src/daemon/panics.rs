@@ -2,14 +2,15 @@
 
 use std::panic::AssertUnwindSafe;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 
 #[derive(Debug, thiserror::Error)]
 #[error("kanbridge hit an internal error, which is a bug to report: {0}")]
 pub struct Panic(String);
 
-pub async fn catch<T>(work: impl Future<Output = T>) -> Result<T, Panic> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|payload| {
+/// An `async fn` would hold `work` twice over, and a run's is large.
+pub fn catch<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, Panic>> {
+    AssertUnwindSafe(work).catch_unwind().map_err(|payload| {
         let message = match payload.downcast::<String>() {
             Ok(message) => *message,
             Err(payload) => payload.downcast_ref::<&str>().copied().unwrap_or("a task panicked").to_owned(),

@@ -20,7 +20,7 @@ pub async fn run(
 ) -> Outcome {
     let shell = HookContext::for_attempt(workspace, &call, link.progress.clone(), stop_hooks);
     if runner.uses_workspace_with(&call.job.tools) {
-        run_in_workspace(runner, workspace, call, rules, link, &shell).await.unwrap_or_else(Outcome::Failure)
+        Box::pin(run_in_workspace(runner, workspace, call, rules, link, &shell)).await.unwrap_or_else(Outcome::Failure)
     } else {
         judge(runner.run(&call, link).await, &call.job, rules, &shell).await
     }

@@ -87,10 +87,20 @@ impl DeclaredTools {
         token: SecretString,
         reporter: &Reporter,
     ) -> Result<Answer, Failure> {
-        let support = executor.tool_support();
-        if support == ToolSupport::None || call.job.tools.is_empty() {
+        if executor.tool_support() == ToolSupport::None || call.job.tools.is_empty() {
             return executor.run(call, reporter).await;
         }
+        // Boxed, so that the runs without tools stay small.
+        Box::pin(self.run_with_tools(executor, call, token, reporter)).await
+    }
+
+    async fn run_with_tools(
+        &self,
+        executor: &dyn Executor,
+        call: &Call,
+        token: SecretString,
+        reporter: &Reporter,
+    ) -> Result<Answer, Failure> {
         let (toolbox, missing) = reporter.unless_stopped(self.open(executor, call)).await?;
         let mut call = call.clone();
         call.tools.toolbox = Arc::new(toolbox);
@@ -98,7 +108,7 @@ impl DeclaredTools {
             reporter.log(format!("tool {} is not available: {tool}", tool.listed)).await;
         }
         report_missing(&mut call, missing.into_iter().map(|tool| tool.listed).collect(), reporter).await;
-        let mut answer = if support == ToolSupport::Mcp && !call.tools.toolbox.is_empty() {
+        let mut answer = if executor.tool_support() == ToolSupport::Mcp && !call.tools.toolbox.is_empty() {
             run_with_server(executor, &mut call, token, reporter).await?
         } else {
             executor.run(&call, reporter).await?

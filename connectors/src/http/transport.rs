@@ -1,10 +1,10 @@
 //! Sends a request within the rate limit, with the credentials, and classifies whatever goes wrong.
 
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::BoxFuture;
 use reqwest::header::AUTHORIZATION;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
@@ -28,7 +28,7 @@ const REFUSAL_LIMIT: u64 = 1 << 20;
 const MESSAGE_LENGTH: usize = 600;
 
 /// The box keeps a large future out of every caller's, which the compiler would otherwise go through for each.
-pub type Sending<'a> = Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>>;
+pub type Sending<'a> = BoxFuture<'a, Result<Answer, Failure>>;
 
 pub struct Transport {
     vendor: Arc<dyn Vendor>,

@@ -66,7 +66,7 @@ pub async fn call(
         Call::ReadWithText(reply) => answer(reply, board.read_with_text(&card.id)).await,
         Call::Fill(read, reply) => answer(reply, board.fill(*read)).await,
         Call::Prepare(read, target, texts, reply) => {
-            answer(reply, prepare(board, connections, store, card, *read, &target, texts)).await
+            answer(reply, Box::pin(prepare(board, connections, store, card, *read, &target, texts))).await
         }
         Call::LoadAnswers(ids, rules, reply) => answer(reply, load_answers(store, card, ids, rules)).await,
         Call::Create(child, reply) => answer(reply, board.create(&child)).await,
