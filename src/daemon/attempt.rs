@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::join;
 use jiff::{Timestamp, Unit};
 use kanbridge_connectors::tasks;
 use kanbridge_core::answer::{Outcome, Rules};
@@ -84,7 +86,7 @@ impl AttemptTask {
                 let saved = self.handover.save_answer(&self, &outcome).await;
                 (outcome, saved)
             };
-            let both = async { tokio::join!(run, self.follow(reports, &mut log, &events, watched)).0 };
+            let both = join(run, self.follow(reports, &mut log, &events, watched)).map(|(ended, ())| ended);
             let (outcome, saved) = panics::catch(both).await.unwrap_or_else(|panic| {
                 (Outcome::Failure(Failure::new(FailureClass::Permanent, panic.to_string())), None)
             });
