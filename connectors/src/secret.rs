@@ -23,7 +23,7 @@ pub enum SecretError {
 }
 
 impl SecretEnv {
-    /// Reads the secret as it is now, so that a rotated file is picked up.
+    /// Reads the secret as it is now, so that a rotated file is picked up. The read is too small for a thread of its own.
     pub fn load(&self) -> Result<SecretString, SecretError> {
         let name = &self.0;
         let set = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());

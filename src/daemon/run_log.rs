@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use kanbridge_connectors::tasks;
 use kanbridge_core::model::ids::CardKey;
 
@@ -45,7 +47,7 @@ impl RunLogs {
     pub fn open(&self, card: &CardKey, transition: u32, run: usize, heading: String) -> RunLog {
         let (path, growth) = (self.path(card, transition, run), self.growth.clone());
         let file = Some(LogFile { path, heading, file: None });
-        RunLog { file, unwritten: String::new(), length: 0, mid_line: false, growth }
+        RunLog { file, write: None, unwritten: String::new(), length: 0, mid_line: false, growth }
     }
 
     pub fn growth(&self) -> u64 {
@@ -124,8 +126,10 @@ fn is_older_than(path: &Path, age: Duration) -> bool {
 
 /// A log that cannot be written does not fail the run; it only causes a warning.
 pub struct RunLog {
-    /// `None` once a write has failed.
+    /// `None` during a write, and once one has failed.
     file: Option<LogFile>,
+    /// The write that is under way. It gives the file back.
+    write: Option<BoxFuture<'static, Option<LogFile>>>,
     unwritten: String,
     length: usize,
     mid_line: bool,
@@ -148,17 +152,28 @@ impl RunLog {
         self.unwritten.push_str(if is_full { "\n[the log has reached its limit of 256 MiB]\n" } else { text });
     }
 
+    /// If this is dropped halfway, the next call carries on, and nothing is lost.
     pub async fn flush(&mut self) {
+        self.finish_write().await;
         let text = std::mem::take(&mut self.unwritten);
         let Some(mut file) = self.file.take_if(|_| !text.is_empty()) else { return };
         self.growth.fetch_add(text.len() as u64, Ordering::Relaxed);
-        let append = move || {
-            file.append(&text)
-                .inspect_err(|error| tracing::warn!("{} cannot be written: {error}", file.path.display()))
-                .ok()?;
-            Some(file)
+        let append = move || match file.append(&text) {
+            Ok(()) => Some(file),
+            Err(error) => {
+                tracing::warn!("{} cannot be written: {error}", file.path.display());
+                None
+            }
         };
-        self.file = tasks::spawn_blocking(append).await.unwrap_or_default();
+        self.write = Some(tasks::spawn_blocking(append).map(Result::unwrap_or_default).boxed());
+        self.finish_write().await;
+    }
+
+    async fn finish_write(&mut self) {
+        if let Some(write) = &mut self.write {
+            self.file = write.await;
+            self.write = None;
+        }
     }
 }
 
@@ -176,5 +191,23 @@ impl LogFile {
         private::create_dir(self.path.parent().unwrap_or(&self.path))?;
         let file = self.file.insert(File::options().create(true).append(true).open(&self.path)?);
         file.write_all(format!("\n--- {}\n{text}", self.heading).as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flush_that_is_dropped_loses_no_later_line() {
+        let dir = tempfile::tempdir().unwrap();
+        let logs = RunLogs::new(&StateDir(dir.path().to_owned()));
+        let card = CardKey::new(&"blog".into(), &"tides".into());
+        let mut log = logs.open(&card, 1, 0, "attempt 1".into());
+        log.text("High at");
+        let _ = log.flush().now_or_never();
+        log.line("[stopped]");
+        log.flush().await;
+        assert_eq!(fs::read_to_string(logs.path(&card, 1, 0)).unwrap(), "\n--- attempt 1\nHigh at\n[stopped]\n");
     }
 }
