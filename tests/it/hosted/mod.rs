@@ -93,7 +93,12 @@ macro_rules! hosted_board {
     };
 }
 
-hosted_board!(on_notion, notion::Fake::start(), typing::a_blank_card_waits_until_it_is_typed_and_takes_no_room);
+hosted_board!(
+    on_notion,
+    notion::Fake::start(),
+    typing::a_blank_card_waits_until_it_is_typed_and_takes_no_room,
+    requests::a_poll_that_overtakes_the_first_read_costs_no_second
+);
 hosted_board!(
     on_trello,
     trello::Fake::start(),

@@ -95,6 +95,26 @@ pub async fn a_stage_keeps_to_its_budget(mut site: Site) {
     assert!(by_webhook.len().max(by_polling.len()) <= site.fake.stage_budget());
 }
 
+/// A poll and the read after `settle` go out together where the two times are the same, as they are by default.
+pub async fn a_poll_that_overtakes_the_first_read_costs_no_second(mut site: Site) {
+    site.set("settle", "0s");
+    let control = site.control();
+    let (first, card) = (site.enter_at("Review", "Editor", "Tides"), site.enter_at("Ideas", "Editor", "Tides"));
+    site.start().await;
+    site.reaches_done(&first, &["Editor"]).await;
+    only_polls_are_left(&control).await;
+    let (read, run) = (control.hold(&[Kind::Read], Moment::BeforeAnswering), site.model.hold_next());
+    control.clear_log();
+    site.fake.move_card(OWNER, &card, "Review");
+    read.reached().await;
+    only_polls_are_left(&control).await;
+    read.release();
+    run.reached().await;
+    only_polls_are_left(&control).await;
+    // The page, its body and its comments.
+    assert_eq!(control.count(&[Kind::Read]), 3, "{:#?}", paths(&control.log()));
+}
+
 /// Where assignees are a set, the next is added and the last removed, so that nobody else is overwritten.
 pub async fn a_handover_takes_at_most_two_more_requests(mut site: Site) {
     let route = "routes = [{ column = 'Draft', assignee = 'Writer', agent = 'Writer', next = 'Done', next_assignee = 'Editor' }]";

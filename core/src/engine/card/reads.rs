@@ -13,6 +13,8 @@ const OLDEST_USABLE_READ: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Reads {
     hinted: bool,
+    /// The hint's only cause is that a listing showed the card there while a call was under way.
+    listed_at: Option<Box<Place>>,
     /// The store has the hint. It is removed only after a read that began later than every hint.
     hint_is_stored: bool,
     /// Since when the card has been seen at a place.
@@ -36,16 +38,35 @@ impl Reads {
 
     pub fn hint(&mut self) {
         self.hinted = true;
+        self.listed_at = None;
+    }
+
+    /// True unless the card is hinted for another cause than being listed at this place.
+    pub fn has_no_cause_but(&self, place: &Place) -> bool {
+        !self.hinted || self.listed_at.as_deref() == Some(place)
+    }
+
+    pub fn note_only_cause(&mut self, listed_at: &Place) {
+        self.listed_at = Some(Box::new(listed_at.clone()));
+    }
+
+    pub fn take_only_cause(&mut self) -> Option<Box<Place>> {
+        self.listed_at.take()
+    }
+
+    pub fn withdraw_hint(&mut self) {
+        self.hinted = false;
     }
 
     /// Returns true if the hint has yet to be stored.
     pub fn hint_durably(&mut self) -> bool {
-        self.hinted = true;
+        self.hint();
         !std::mem::replace(&mut self.hint_is_stored, true)
     }
 
     pub fn begin(&mut self) {
         self.hinted = false;
+        self.listed_at = None;
     }
 
     /// After a read has been judged. Returns true if the stored hint is now to be removed.
@@ -122,6 +143,6 @@ impl Reads {
     pub fn await_witness(&mut self) {
         self.awaited_witness = true;
         self.last = None;
-        self.hinted = true;
+        self.hint();
     }
 }

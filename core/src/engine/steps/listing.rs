@@ -11,12 +11,15 @@ use crate::model::ids::ColumnId;
 use crate::model::time::after;
 
 pub fn handle(card: &mut TrackedCard, cx: &mut Context<'_>, hint: Hint, store_hint: bool) {
+    let mut only_cause = None;
     if let Some(listed) = &hint.listed {
         typing::note_listing(card, cx, listed);
         let matters_off_route = matters_off_route(card, cx, &listed.place, hint.changed);
         if !matters_to_route(card, cx, &listed.place, &hint) && !matters_off_route {
             return;
         }
+        let may_repeat_a_read = card.calls.is_in_flight() && !hint.changed && !matters_off_route;
+        only_cause = Some(&listed.place).filter(|place| may_repeat_a_read && card.reads.has_no_cause_but(place));
     } else if let Some(since) = hint.in_column_since {
         let_settle(card, cx, since.min(cx.now));
     }
@@ -25,6 +28,24 @@ pub fn handle(card: &mut TrackedCard, cx: &mut Context<'_>, hint: Hint, store_hi
     } else {
         card.reads.hint();
     }
+    if let Some(place) = only_cause {
+        card.reads.note_only_cause(place);
+    }
+}
+
+/// A listing that came just before this read's answer needs no read of its own, if the two agree.
+pub fn compare_with_read(card: &mut TrackedCard, cx: &Context<'_>) {
+    if card.reads.take_only_cause().is_some_and(|place| is_as_known(card, cx, &place)) {
+        card.reads.withdraw_hint();
+    }
+}
+
+fn is_as_known(card: &TrackedCard, cx: &Context<'_>, place: &Place) -> bool {
+    let record = &card.record;
+    let route = cx.board.routing.route(place).map(|route| &route.key);
+    !record.location.is_gone()
+        && record.location.place() == Some(place)
+        && record.current().map(|transition| transition.route_key()) == route
 }
 
 /// Whether a read could start or end a transition.
@@ -32,10 +53,7 @@ fn matters_to_route(card: &mut TrackedCard, cx: &mut Context<'_>, place: &Place,
     let changed = hint.changed;
     let record = &card.record;
     let route = cx.board.routing.route(place).map(|route| &route.key);
-    let is_as_known = !record.location.is_gone()
-        && record.location.place() == Some(place)
-        && record.current().map(|transition| transition.route_key()) == route;
-    match (route, is_as_known) {
+    match (route, is_as_known(card, cx, place)) {
         (Some(_), true) => changed,
         (None, true) => changed && !record.trail.is_empty(),
         (None, false) => record.transition.is_some() || record.added.is_some(),

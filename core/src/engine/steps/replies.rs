@@ -1,7 +1,7 @@
 //! Takes the board's reply to a card's call.
 
 use super::old_copies::added_cards;
-use super::{Context, arrival, ending, late_feedback, publishing, queueing, starting, teams, writing};
+use super::{Context, arrival, ending, late_feedback, listing, publishing, queueing, starting, teams, writing};
 use crate::engine::calls::Returned;
 use crate::engine::card::TrackedCard;
 use crate::engine::storage::StoreChange;
@@ -152,6 +152,7 @@ fn take_read(card: &mut TrackedCard, cx: &mut Context<'_>, read: Option<Card>) -
         return false;
     }
     arrival::judge(card, cx, read);
+    listing::compare_with_read(card, cx);
     if card.reads.take_stored_hint() {
         cx.out.changes.push(StoreChange::Hint(card.key.clone(), false));
     }
