@@ -96,15 +96,16 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Whether the card stands at a route whose work it lacks. The route may be out of use for now, as when its
-    /// target column is missing.
+    /// Whether the card stands at a route whose work it lacks. The route may be out of use, as when its target column
+    /// is missing, or another route has replaced it.
     pub fn is_at_undone_route(&self) -> bool {
         let Place { column, assignees } = &self.read.place;
         let has = |name: &String| matching_assignee(name, assignees).is_some();
-        match self.routing.route(&self.read.place) {
-            Some(route) => self.missing.iter().any(|step| step.route == route.key),
-            None => self.missing.iter().any(|step| step.route.column == *column && step.route.assignee.iter().all(has)),
-        }
+        let is_in_use = |step: &Step| self.routing.routes.iter().any(|route| route.key == step.route);
+        self.missing.iter().any(|step| match self.routing.route(&self.read.place) {
+            Some(route) if is_in_use(step) => step.route == route.key,
+            _ => step.route.column == *column && step.route.assignee.iter().all(has),
+        })
     }
 
     /// Whether the card is where we had it.
