@@ -1,7 +1,8 @@
 //! Every decision, with no I/O and no clock. Events and the time go in; changes to the store and actions come out.
 //!
 //! `card`, `board`, `scheduler` and `team` hold the state. `steps` decides about one card, and `polling` and
-//! `schedules` about one board. `view` answers questions and changes nothing.
+//! `schedules` about one board. `view` answers questions and changes nothing. A round goes through the
+//! cards and boards that something has happened to, and no others.
 
 mod board;
 mod board_table;
