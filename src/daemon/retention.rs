@@ -38,12 +38,11 @@ pub async fn keep_pruning_history(
         }
         let cutoff = Timestamp::now().checked_sub(history.keep).unwrap_or(Timestamp::MIN);
         match store.prune(cutoff, history.max_transitions).await {
-            Ok(pruned) => {
-                for (card, transition) in pruned {
-                    logs.remove(&card, Some(transition)).await;
-                }
-            }
+            Ok(pruned) => logs.remove(pruned.into_iter().map(|(card, number)| (card, Some(number))).collect()).await,
             Err(error) => tracing::warn!("the history cannot be pruned: {error}"),
+        }
+        if let Err(error) = store.compact().await {
+            tracing::warn!("the store cannot be compacted: {error}");
         }
         wait_for_next_round(history.keep).await;
     }

@@ -77,11 +77,17 @@ impl RunLogs {
         let _ = tasks::spawn_blocking(trim).await;
     }
 
-    /// Removes the logs of one transition, or of all.
-    pub async fn remove(&self, card: &CardKey, transition: Option<u32>) {
-        let mut folder = self.of_card(card);
-        folder.extend(transition.map(|number| number.to_string()));
-        let _ = tasks::spawn_blocking(|| fs::remove_dir_all(folder)).await;
+    /// For each card, removes the logs of one transition, or of all.
+    pub async fn remove(&self, cards: Vec<(CardKey, Option<u32>)>) {
+        let logs = self.clone();
+        let remove = move || {
+            for (card, transition) in cards {
+                let mut folder = logs.of_card(&card);
+                folder.extend(transition.map(|number| number.to_string()));
+                let _ = fs::remove_dir_all(folder);
+            }
+        };
+        let _ = tasks::spawn_blocking(remove).await;
     }
 
     /// Goes through a scratch folder, since two boards may have swapped names.

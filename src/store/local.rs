@@ -88,15 +88,18 @@ impl Local {
         Ok(File::open(to)?.sync_all()?)
     }
 
-    async fn with<T: Send + 'static>(&self, work: impl FnOnce(&Database) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         let _ = self.jobs.send(Box::new(move |dir, open| {
             let attempt = || {
-                let database = match open.take() {
+                let mut database = match open.take() {
                     Some(database) => database,
                     None => Database::open(dir)?,
                 };
-                let outcome = work(&database)?;
+                let outcome = work(&mut database)?;
                 *open = Some(database);
                 Ok(outcome)
             };
@@ -222,6 +225,10 @@ impl Store for Local {
             Ok(pruned)
         })
         .await
+    }
+
+    async fn compact(&self) -> Result<()> {
+        self.with(Database::compact).await
     }
 
     async fn board_records(&self) -> Result<BTreeMap<BoardName, BoardRecord>> {

@@ -1,5 +1,6 @@
 //! Where the engine's state is kept.
 
+mod compaction;
 mod counter;
 pub mod export;
 mod keys;
@@ -78,6 +79,11 @@ pub trait Store: Send + Sync {
     /// Removes the past transitions that ended before `cutoff` or are not among the latest `keep`, and returns
     /// their cards and numbers.
     async fn prune(&self, cutoff: Timestamp, keep: u64) -> Result<Vec<(CardKey, u32)>>;
+
+    /// Gives back the room of what has been removed, if the store does not do so by itself.
+    async fn compact(&self) -> Result<()> {
+        Ok(())
+    }
 
     async fn board_records(&self) -> Result<BTreeMap<BoardName, BoardRecord>>;
 

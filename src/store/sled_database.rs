@@ -12,7 +12,7 @@ use kanbridge_core::engine::StoreChange;
 
 use super::counter::Counter;
 use super::large_values::{self, LargeValues};
-use super::{Error, FORMAT, Local, Result, keys};
+use super::{Error, FORMAT, Local, Result, compaction, keys};
 
 /// How long sled may take to let go of its file after it was dropped.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,9 +27,12 @@ pub struct Database {
     /// sled's own flush does not sync it.
     file: File,
     path: PathBuf,
+    state_dir: PathBuf,
     commits: Cell<u64>,
     counter: Counter,
     large: LargeValues,
+    /// The size that the file had when [`Database::compact`] last counted what is in it.
+    counted_at: u64,
 }
 
 /// The final value of each key in a commit. `None` removes the key.
@@ -52,14 +55,17 @@ fn wait_until_closed(path: &Path) {
     }
 }
 
+fn open_tree(dir: &Path) -> Result<sled::Db> {
+    wait_until_closed(&dir.join("db"));
+    Ok(sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)
+}
+
 impl Database {
     pub fn open(state_dir: &Path) -> Result<Self> {
         let dir = &Local::folder(state_dir);
         if !dir.exists() {
             return Err(Error::Gone);
         }
-        let path = dir.join("db");
-        wait_until_closed(&path);
         // A crash can leave a half-written snapshot, which sled takes for corruption.
         for file in fs::read_dir(dir)? {
             let path = file?.path();
@@ -67,15 +73,17 @@ impl Database {
                 fs::remove_file(path)?;
             }
         }
-        let tree = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
+        let (tree, path) = (open_tree(dir)?, dir.join("db"));
         let (counter, counted) = Counter::open(state_dir)?;
         let database = Self {
             tree,
             file: File::open(&path)?,
             path,
+            state_dir: state_dir.to_owned(),
             commits: Cell::new(0),
             counter,
             large: LargeValues::open(dir)?,
+            counted_at: 0,
         };
         if let Some(commits) = database.get(keys::COMMITS)? {
             database.commits.set(serde_json::from_slice(&commits)?);
@@ -100,6 +108,20 @@ impl Database {
             File::open(folder)?.sync_all()?;
         }
         Ok(database)
+    }
+
+    /// Gives back the room of removed values, once they take most of the file.
+    pub fn compact(&mut self) -> Result<()> {
+        let size = self.file.metadata()?.len();
+        if size < compaction::SMALLEST.max(self.counted_at * 2) || !is_at(&self.file, &self.path) {
+            return Ok(());
+        }
+        if compaction::is_worthwhile(&self.tree, size)? {
+            compaction::replace_file(&self.tree, &Local::folder(&self.state_dir), open_tree)?;
+            *self = Self::open(&self.state_dir)?;
+        }
+        self.counted_at = self.file.metadata()?.len();
+        Ok(())
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

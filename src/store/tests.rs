@@ -10,7 +10,7 @@ use kanbridge_core::model::spending::{Account, Spent, hour_of};
 use kanbridge_fakes::postgres::Database;
 use tempfile::TempDir;
 
-use super::{Error, FORMAT, Local, Memory, Postgres, Store, export};
+use super::{Error, FORMAT, Local, Memory, Postgres, Store, compaction, export};
 
 fn card(id: &str) -> CardKey {
     CardKey { board: "b".into(), id: id.into() }
@@ -92,6 +92,66 @@ async fn a_half_written_snapshot_does_not_keep_it_from_opening() {
     let crashed = copy(&dir);
     std::fs::write(crashed.path().join("store/snap.0000000000000060.generating"), "").unwrap();
     assert_eq!(Local::open(crashed.path()).await.unwrap().load().await.unwrap().hints, [card("c")].into());
+}
+
+fn file_size(dir: &TempDir) -> u64 {
+    dir.path().join("store/db").metadata().unwrap().len()
+}
+
+async fn contents(store: &Local) -> String {
+    let (sender, changes) = std::sync::mpsc::channel();
+    store
+        .dump(Box::new(move |change| sender.send(format!("{change:?}\n")).map_err(std::io::Error::other)))
+        .await
+        .unwrap();
+    changes.into_iter().collect()
+}
+
+/// Stores cards with outputs, and forgets all but their result numbers.
+async fn pass_cards_through(store: &Local, hundreds: std::ops::Range<u32>) {
+    for hundred in hundreds {
+        let cards = || (0..100).map(|number| card(&format!("{hundred:03}{number:02}")));
+        let outputs = cards().map(|card| StoreChange::Blob(card, output(1), vec![7; 4000].into()));
+        store.commit(&outputs.collect::<Vec<_>>()).await.unwrap();
+        let forgotten = cards().flat_map(|card| [StoreChange::Pruned(card.clone(), 1), StoreChange::Card(card, None)]);
+        store.commit(&forgotten.collect::<Vec<_>>()).await.unwrap();
+    }
+}
+
+/// A store that has been restarted once, and whose file is mostly taken up by what was removed.
+async fn wasteful() -> (TempDir, Local) {
+    let (first, store) = open().await;
+    store.commit(&past("kept", 1, 0)).await.unwrap();
+    store.commit(&[StoreChange::Blob(card("large"), output(1), vec![3; 70_000].into())]).await.unwrap();
+    pass_cards_through(&store, 0..20).await;
+    let dir = copy(&first);
+    let store = Local::open(dir.path()).await.unwrap();
+    pass_cards_through(&store, 20..150).await;
+    assert!(file_size(&dir) > compaction::SMALLEST, "{}", file_size(&dir));
+    (dir, store)
+}
+
+#[tokio::test]
+async fn compacting_gives_room_back_and_loses_nothing_wherever_it_is_cut_short() {
+    let (dir, store) = wasteful().await;
+    let before = contents(&store).await;
+
+    // This is what a crash leaves after the snapshots have gone, and before the new file is in place.
+    let crashed = copy(&dir);
+    std::fs::create_dir(crashed.path().join("store/compacting")).unwrap();
+    std::fs::write(crashed.path().join("store/compacting/db"), "half").unwrap();
+    let restarted = Local::open(crashed.path()).await.unwrap();
+
+    for (dir, store) in [(dir, store), (crashed, restarted)] {
+        store.compact().await.unwrap();
+        assert!(file_size(&dir) < compaction::SMALLEST / 2, "{}", file_size(&dir));
+        assert!(!dir.path().join("store/compacting").exists());
+        assert!(contents(&store).await == before);
+
+        store.commit(&[StoreChange::Hint(card("later"), true)]).await.unwrap();
+        let after_a_power_cut = copy(&dir);
+        assert!(contents(&Local::open(after_a_power_cut.path()).await.unwrap()).await == contents(&store).await);
+    }
 }
 
 /// A closed store with 30 hints, each from a commit of its own.

@@ -237,11 +237,15 @@ impl Driver {
 
     fn remove_logs_of_forgotten_cards(&mut self, changes: Vec<StoreChange>) {
         while self.log_removals.try_join_next().is_some() {}
+        let mut forgotten = Vec::new();
         for change in changes {
             if let StoreChange::Card(card, None) = change {
-                let logs = self.resources.logs.clone();
-                self.log_removals.spawn(tasks::task(async move { logs.remove(&card, None).await }));
+                forgotten.push((card, None));
             }
+        }
+        if !forgotten.is_empty() {
+            let logs = self.resources.logs.clone();
+            self.log_removals.spawn(tasks::task(async move { logs.remove(forgotten).await }));
         }
     }
 
