@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use kanbridge_connectors::SecretEnv;
 use kanbridge_connectors::tasks;
 use kanbridge_core::model::attempt::OUTPUT_LIMIT;
@@ -25,6 +26,7 @@ pub use blanker::Blanker;
 pub use launch::Launch;
 pub use program::Program;
 pub use record::{Scratch, reap};
+pub use tree::GRACE;
 use tree::Tree;
 
 use crate::config::Config;
@@ -120,6 +122,7 @@ impl Launcher {
             stderr,
             exit: None,
             tree: Some(tree.clone()),
+            ending: None,
             ends_whole_tree: launch.ends_whole_tree,
         };
         scratch.record(&tree)?;
@@ -163,6 +166,7 @@ pub struct Process {
     exit: Option<(ExitStatus, Instant)>,
     /// `None` once there is nothing left to end.
     tree: Option<Tree>,
+    ending: Option<BoxFuture<'static, ()>>,
     ends_whole_tree: bool,
 }
 
@@ -202,12 +206,17 @@ impl Process {
         matches!(self.child.try_wait(), Ok(Some(_)))
     }
 
-    /// Asks the whole tree to end, and kills what does not.
-    pub async fn end(mut self) {
+    /// Asks the whole tree to end, and kills what is left after [`GRACE`]. Its last words can still be read.
+    pub fn begin_to_end(&mut self) {
         if let Some(tree) = self.tree.take() {
-            let _ = tokio::join!(tasks::spawn_blocking(move || tree.end(tree::GRACE)), async {
-                tokio::time::timeout(tree::GRACE, self.child.wait()).await
-            });
+            self.ending = Some(tasks::task(tasks::spawn_blocking(move || tree.end(GRACE))));
+        }
+    }
+
+    pub async fn end(mut self) {
+        self.begin_to_end();
+        if let Some(ending) = self.ending.take() {
+            let _ = tokio::join!(ending, tokio::time::timeout(GRACE, self.child.wait()));
         }
     }
 }

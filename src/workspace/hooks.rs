@@ -3,17 +3,20 @@
 use std::ffi::OsString;
 use std::future::pending;
 use std::io::{self, Read};
+use std::mem::take;
 use std::path::Path;
+use std::process::ExitStatus;
 
 use kanbridge_core::model::attempt::{Failure, FailureClass, Stop};
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use super::Workspace;
 use crate::config::WorkspaceConfig;
 use crate::executors::{Call, Progress};
 use crate::logging::without_terminal_codes;
 use crate::process::limits::setup_failure;
-use crate::process::{Blanker, Event, Launch, Launcher, Process, locate};
+use crate::process::{self, Blanker, Event, Launch, Launcher, Process, locate};
 use crate::sandbox::{GitGuard, Needs, Sandbox};
 
 /// How many bytes are kept from the start and from the end of a hook's output. The run's log has it all.
@@ -179,13 +182,16 @@ impl Workspace<'_> {
         let mut process =
             context.unless_stopped(async { launcher.start(launch, &scratch) }).await?.map_err(cannot_run)?;
         context.report(Progress::Log(format!("[{}]", hook.key()))).await;
-        let mut output = String::new();
-        let following =
-            tokio::time::timeout(self.settings.hook_timeout(), follow(&mut process, &mut output, &blanker, context));
+        let mut printed = Printed::default();
+        let following = timeout(self.settings.hook_timeout(), printed.follow(&mut process, &blanker, context));
         let ended = context.unless_stopped(following).await;
+        if !matches!(ended, Ok(Ok(_))) {
+            process.begin_to_end();
+            let _ = timeout(process::GRACE, printed.follow(&mut process, &blanker, context)).await;
+        }
         process.end().await;
         // A secret that had colours in it is whole only now.
-        let output = blanker.text(without_terminal_codes(&output));
+        let output = blanker.text(without_terminal_codes(&printed.text));
         let failure = match ended? {
             Ok(Ok(status)) if status.success() => None,
             Ok(Ok(status)) => {
@@ -241,28 +247,43 @@ fn failure_message(hook: Hook, cause: &str, output: &str) -> String {
     }
 }
 
-async fn follow(
-    process: &mut Process,
-    output: &mut String,
-    blanker: &Blanker,
-    context: &HookContext,
-) -> io::Result<std::process::ExitStatus> {
-    let (mut held_out, mut held_err) = (String::new(), String::new());
-    loop {
-        let event = process.next().await?;
-        let piece = match &event {
-            Event::Stdout(piece) => blanker.piece(&mut held_out, piece),
-            Event::Stderr(piece) => blanker.piece(&mut held_err, piece),
-            Event::Exit(_) => format!("{held_out}{held_err}"),
-        };
-        output.push_str(&piece);
-        if output.len() > HEAD + TAIL {
-            let middle = output.floor_char_boundary(HEAD)..output.ceil_char_boundary(output.len() - TAIL);
-            output.replace_range(middle, "\n[…]\n");
+/// The start and the end of what a hook has printed.
+#[derive(Default)]
+struct Printed {
+    text: String,
+    /// What may be the start of a secret.
+    held_stdout: String,
+    held_stderr: String,
+}
+
+impl Printed {
+    async fn follow(
+        &mut self,
+        process: &mut Process,
+        blanker: &Blanker,
+        context: &HookContext,
+    ) -> io::Result<ExitStatus> {
+        loop {
+            let event = process.next().await?;
+            let piece = match &event {
+                Event::Stdout(piece) => blanker.piece(&mut self.held_stdout, piece),
+                Event::Stderr(piece) => blanker.piece(&mut self.held_stderr, piece),
+                Event::Exit(_) => take(&mut self.held_stdout) + &take(&mut self.held_stderr),
+            };
+            self.push(&piece);
+            context.report(Progress::HookOutput(piece)).await;
+            if let Event::Exit(status) = event {
+                return Ok(status);
+            }
         }
-        context.report(Progress::HookOutput(piece)).await;
-        if let Event::Exit(status) = event {
-            return Ok(status);
+    }
+
+    fn push(&mut self, piece: &str) {
+        let text = &mut self.text;
+        text.push_str(piece);
+        if text.len() > HEAD + TAIL {
+            let middle = text.floor_char_boundary(HEAD)..text.ceil_char_boundary(text.len() - TAIL);
+            text.replace_range(middle, "\n[…]\n");
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::executors::lines::Lines;
 use crate::executors::permission::{self, Decision};
 use crate::executors::reporter::Reporter;
 use crate::executors::{FINISH_GRACE, Progress};
-use crate::process::{Event, Process};
+use crate::process::{self, Event, Process};
 
 const STDERR_LINES: usize = 12;
 /// How long a program that has been asked to cancel gets to save its conversation.
@@ -88,7 +88,22 @@ impl<'a, 'call> Follower<'a, 'call> {
         if self.reader.cancel() {
             let _ = timeout(CANCEL_GRACE, self.follow()).await;
         }
+        self.process.begin_to_end();
+        let _ = timeout(process::GRACE, self.read_last_words()).await;
+        let rest = self.stderr.rest();
+        self.read_stderr(rest).await;
         Err(Failure::stopped())
+    }
+
+    /// A conversation must not go on, so such a program's stdout is dropped.
+    async fn read_last_words(&mut self) -> Result<(), Failure> {
+        loop {
+            match self.process.next().await.map_err(temp_file_failure)? {
+                Event::Stdout(_) if self.reader.converses() => {}
+                Event::Exit(_) => return Ok(()),
+                event => self.read(&event).await?,
+            }
+        }
     }
 
     /// Gives `None` if the program has said that its work is over, and lingers.
@@ -120,23 +135,30 @@ impl<'a, 'call> Follower<'a, 'call> {
                 event = self.process.next() => event.map_err(temp_file_failure)?,
             };
             reporter.alive();
-            match event {
-                Event::Stdout(piece) => {
-                    for progress in self.reader.read(&piece)? {
-                        reporter.report(progress).await;
-                    }
-                }
-                Event::Stderr(piece) => {
-                    let lines = self.stderr.push_together(&piece);
-                    self.read_stderr(lines).await;
-                }
-                Event::Exit(status) => {
-                    let rest = self.stderr.rest();
-                    self.read_stderr(rest).await;
-                    return Ok(Some(status));
-                }
+            self.read(&event).await?;
+            if let Event::Exit(status) = event {
+                return Ok(Some(status));
             }
         }
+    }
+
+    async fn read(&mut self, event: &Event) -> Result<(), Failure> {
+        match event {
+            Event::Stdout(piece) => {
+                for progress in self.reader.read(piece)? {
+                    self.reporter.report(progress).await;
+                }
+            }
+            Event::Stderr(piece) => {
+                let lines = self.stderr.push_together(piece);
+                self.read_stderr(lines).await;
+            }
+            Event::Exit(_) => {
+                let rest = self.stderr.rest();
+                self.read_stderr(rest).await;
+            }
+        }
+        Ok(())
     }
 
     fn send_input(&mut self) {

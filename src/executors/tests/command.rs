@@ -84,6 +84,18 @@ async fn a_timeout_names_its_key() {
     shell("sleep 60", "timeout = '100ms'").fails(Transient, "timed out after 100ms (`timeout` of executor x)").await;
 }
 
+#[tokio::test]
+async fn what_a_program_prints_while_it_is_being_ended_is_reported_but_is_no_answer() {
+    let bench =
+        shell("trap 'echo saved; printf bye >&2; exit 0' TERM; echo $$ >pid; while :; do sleep 60 & wait; done", "");
+    let running = bench.start();
+    bench.pid("pid").await;
+    running.stop.send_replace(Some(Stop::Cancel));
+    let (outcome, progress) = running.end().await;
+    assert_eq!(outcome.unwrap_err().class, FailureClass::Stopped);
+    assert_eq!([streamed(&progress), logged(&progress)], ["saved\n", "bye\n"]);
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_cancel_ends_the_whole_tree_and_nothing_else() {

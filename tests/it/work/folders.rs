@@ -54,6 +54,21 @@ fn the_agent_clis_usual_keys_reach_no_other_program() {
 }
 
 #[test]
+fn what_a_hook_prints_while_it_is_being_ended_reaches_the_log() {
+    let project = Project::scripted_blog("echo done");
+    let ready = "touch \"$(dirname \"$0\")/ready\"";
+    project.hook(
+        "before_run",
+        &format!("trap 'echo cleaned up; exit 1' TERM; {ready}; while :; do sleep 60 & wait; done"),
+    );
+    project.add_card("Review", "Tides");
+    let _daemon = project.start();
+    wait("the hook is running", || project.path("ready").exists());
+    project.ok(&["cancel", "Tides"]);
+    wait("its last words are logged", || project.ok(&["logs", "Tides"]).contains("cleaned up"));
+}
+
+#[test]
 fn a_verify_that_hangs_is_ended_and_a_question_is_not_verified() {
     let project = Project::scripted_blog(r#"[ $KANBRIDGE_ATTEMPT = 1 ] && echo done || echo "BLOCKED: why?""#);
     project.hook("verify", &gate("never"));
