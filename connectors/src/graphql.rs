@@ -3,14 +3,12 @@
 //! A query that is paged gives its connection the alias `page`, takes the variable `$after`, and selects
 //! `nodes` and `pageInfo { hasNextPage endCursor }`. The connection may be nested in objects that select nothing else.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::http::{Answer, Method, Request, StatusCode};
+use crate::http::{Answer, Method, Request, StatusCode, unreadable_answer};
 use crate::{CardId, Error, Result};
 
 /// Ends a listing that would never end by itself.
@@ -73,26 +71,19 @@ pub struct PageInfo {
     pub end_cursor: Option<String>,
 }
 
+/// Every answer is read as a `Value` first, since a parser for each query's own type would slow the install.
 #[derive(Deserialize)]
-struct Data<T> {
-    data: T,
+struct Data {
+    data: Value,
 }
 
-/// An answer with a connection called `page` at some depth.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Paged<T> {
-    Here { page: Page<T> },
-    Nested(BTreeMap<String, Paged<T>>),
+/// The connection called `page`, at any depth.
+fn find_page(data: &Value) -> Option<&Value> {
+    data.get("page").or_else(|| data.as_object()?.values().find_map(find_page))
 }
 
-impl<T> Paged<T> {
-    fn into_page(self) -> Option<Page<T>> {
-        match self {
-            Self::Here { page } => Some(page),
-            Self::Nested(members) => members.into_values().find_map(Self::into_page),
-        }
-    }
+fn read<T: DeserializeOwned>(data: &Value) -> Result<T> {
+    T::deserialize(data).map_err(|error| unreadable_answer(StatusCode::OK, &error))
 }
 
 /// A vendor's GraphQL API. Its [`Vendor::classify`](crate::http::Vendor::classify) must turn every entry of an
@@ -115,21 +106,25 @@ pub trait GraphQl {
         if Self::not_found_message(&answer)?.is_some() {
             return Ok(None);
         }
-        Ok(Some(answer.json::<Data<T>>()?.data))
+        read(&answer.json::<Data>()?.data).map(Some)
     }
 
     /// Runs a query or a mutation, and returns its data.
     async fn query<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
+        read(&self.data(call).await?)
+    }
+
+    async fn data(&self, call: Call<'_>) -> Result<Value> {
         let answer = self.send(call.request(self.endpoint()?)).await?;
         if let Some(message) = Self::not_found_message(&answer)? {
             return Err(Error::permanent(format!("{} answered: {message}", Self::VENDOR)));
         }
-        Ok(answer.json::<Data<T>>()?.data)
+        Ok(answer.json::<Data>()?.data)
     }
 
     async fn page<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<Page<T>> {
-        let page = self.query::<Paged<T>>(call).await?.into_page();
-        page.ok_or_else(|| Error::passing(format!("{}'s answer lacks the list that was asked for", Self::VENDOR)))
+        let lacks_page = || Error::passing(format!("{}'s answer lacks the list that was asked for", Self::VENDOR));
+        read(find_page(&self.data(call).await?).ok_or_else(lacks_page)?)
     }
 
     /// The nodes of every page.

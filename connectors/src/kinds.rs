@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use crate::{Board, Context, Discovery, Error, Pasted, Result};
@@ -56,11 +57,14 @@ macro_rules! kinds {
         }
 
         /// Reads the board behind a pasted URL, with whichever kind recognises it.
-        pub async fn discover(pasted: &Pasted<'_>) -> Result<Discovery> {
-            $(if let Some(found) = crate::$module::discover(pasted).await? {
-                return Ok(found);
-            })*
-            Err(Error::permanent(format!("that is not the address of a {} board", vendor_names())))
+        /// An `async fn` would be compiled again in its caller's crate, with all that it calls.
+        pub fn discover<'a>(pasted: &'a Pasted<'_>) -> LocalBoxFuture<'a, Result<Discovery>> {
+            Box::pin(async {
+                $(if let Some(found) = crate::$module::discover(pasted).await? {
+                    return Ok(found);
+                })*
+                Err(Error::permanent(format!("that is not the address of a {} board", vendor_names())))
+            })
         }
     };
 }

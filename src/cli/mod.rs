@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use futures_util::{FutureExt, TryFutureExt};
 
 use crate::sandbox::landlock;
 use crate::setup::Source;
@@ -71,14 +72,14 @@ fn run(command: Command, source: Source) -> anyhow::Result<ExitCode> {
     if let Some(folder) = env_folder {
         env_file::load(&folder)?;
     }
-    tokio::runtime::Runtime::new()?.block_on(async {
-        match command {
-            Command::Setup(command) => command.run(source).await,
-            Command::Queue(command) => command.run(source).await,
-            Command::Card(command) => command.run(source).await,
-            Command::Replay(arguments) => replay::run(arguments, source).await,
-            Command::Confine(arguments) => Err(landlock::confine(arguments).into()),
-            Command::ToolRelay => crate::tools::relay().await.map(|()| ExitCode::SUCCESS),
-        }
-    })
+    // Without the box, `block_on` has every command compiled three times.
+    let work = match command {
+        Command::Setup(command) => command.run(source).boxed_local(),
+        Command::Queue(command) => command.run(source).boxed_local(),
+        Command::Card(command) => command.run(source).boxed_local(),
+        Command::Replay(arguments) => replay::run(arguments, source).boxed_local(),
+        Command::Confine(arguments) => return Err(landlock::confine(arguments).into()),
+        Command::ToolRelay => crate::tools::relay().map_ok(|()| ExitCode::SUCCESS).boxed_local(),
+    };
+    tokio::runtime::Runtime::new()?.block_on(work)
 }

@@ -192,10 +192,10 @@ impl<'a> Table<'a> {
     }
 
     fn read<T: DeserializeOwned>(&self, entries: &[Entry]) -> Result<T, Problem> {
-        values::read(entries).map_err(|error| self.explain::<T>(error))
+        values::read(entries).map_err(|error| self.explain(error, values::known_kinds::<T>))
     }
 
-    fn explain<T: DeserializeOwned>(&self, values::Error { mut path, mistake }: values::Error) -> Problem {
+    fn explain(&self, values::Error { mut path, mistake }: values::Error, known_kinds: fn() -> Vec<String>) -> Problem {
         let place = if self.name.is_empty() { "at the top level".to_owned() } else { format!("in [{}]", self.name) };
         let subject = match path.first() {
             Some(key) => format!("`{key}` {place}"),
@@ -214,7 +214,7 @@ impl<'a> Table<'a> {
                 format!("{subject} cannot be `{typed}`; {}", suggest_among(&typed, &known))
             }
             Mistake::MissingKey(key) if key == KIND => {
-                format!("{subject} needs a `kind`; {}", suggest_among("", &values::known_kinds::<T>()))
+                format!("{subject} needs a `kind`; {}", suggest_among("", &known_kinds()))
             }
             Mistake::MissingKey(key) => format!("{subject} needs the key `{key}`; add it"),
             Mistake::BadValue { remedy } => format!("{subject} is not valid: {remedy}"),

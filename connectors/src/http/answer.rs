@@ -20,14 +20,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// A failure is temporary, since a proxy's error page is the usual cause and a write may have landed all the same.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
-            // serde quotes the value that it did not expect, which may be long or private.
-            let cause = error.to_string();
-            let cause = cause.split('"').next().unwrap_or_default().trim_end();
-            Error::passing(format!("the board's answer (HTTP {}) cannot be read: {cause}", self.status.as_u16()))
-        })
+        serde_json::from_slice(&self.body).map_err(|error| unreadable_answer(self.status, &error))
     }
 
     /// A header as text or as a number.
@@ -59,4 +53,12 @@ impl Answer {
         let text = std::str::from_utf8(&self.body).ok()?.trim();
         (!html && !text.is_empty() && !text.starts_with('<')).then_some(text)
     }
+}
+
+/// It is temporary, since a proxy's error page is the usual cause and a write may have landed all the same.
+pub fn unreadable_answer(status: StatusCode, error: &serde_json::Error) -> Error {
+    // serde quotes the value that it did not expect, which may be long or private.
+    let cause = error.to_string();
+    let cause = cause.split('"').next().unwrap_or_default().trim_end();
+    Error::passing(format!("the board's answer (HTTP {}) cannot be read: {cause}", status.as_u16()))
 }

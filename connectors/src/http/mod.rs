@@ -39,6 +39,7 @@ mod transport;
 mod vendor;
 
 pub use answer::Answer;
+pub(crate) use answer::unreadable_answer;
 pub use client::{Http, Options};
 pub use limiter::{Lane, Limiter, RateUse};
 pub use polls::metered;
