@@ -9,6 +9,9 @@ use tokio::sync::watch;
 use crate::executors::{Call, Link, Progress, Runner};
 use crate::workspace::{self, Hook, HookContext, Workspace, leftovers};
 
+/// In bytes. Reading this much takes less time than waking another thread.
+const SHORT_ANSWER: usize = 2048;
+
 /// `link.stop` stops the agent, and `stop_hooks` all the other steps.
 pub async fn run(
     runner: &Runner,
@@ -96,6 +99,9 @@ async fn judge(answer: Result<Answer, Failure>, job: &Job, rules: Rules, shell: 
 }
 
 pub async fn outcome_of(answer: Answer, job: &Job, rules: Rules) -> Outcome {
+    if job.contract.is_none() && answer.text.len() <= SHORT_ANSWER {
+        return Outcome::of(answer, None, &rules);
+    }
     let contract = job.contract.clone();
     match tasks::spawn_blocking(move || Outcome::of(answer, contract.as_ref(), &rules)).await {
         Ok(outcome) => outcome,

@@ -15,6 +15,7 @@ use rustix::fs::FileType;
 const LONGEST_QUEUE: usize = 4 << 20;
 /// How long an exit waits for the reader.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(5);
 const TICK: Duration = Duration::from_millis(250);
 const LIVE_LINE: &str = "{spinner:.cyan} {elapsed:>4} {wide_msg}";
 
@@ -66,7 +67,7 @@ pub fn flush() {
 fn serve(jobs: &Receiver<Job>) {
     let mut shown: BTreeMap<String, ProgressBar> = BTreeMap::new();
     loop {
-        match jobs.recv_timeout(if shown.is_empty() { Duration::MAX } else { TICK }) {
+        match next_job(jobs, if shown.is_empty() { Duration::MAX } else { TICK }) {
             Ok(Job::Write(line)) => {
                 let _ = above_live_lines(|| io::stderr().write_all(&line));
                 let is_last = QUEUED_BYTES.fetch_sub(line.len(), Ordering::Relaxed) == line.len();
@@ -87,6 +88,14 @@ fn serve(jobs: &Receiver<Job>) {
             Err(RecvTimeoutError::Disconnected) => return,
         }
     }
+}
+
+/// Lines that come during the pause cost their sender no system call to wake this thread.
+fn next_job(jobs: &Receiver<Job>, timeout: Duration) -> Result<Job, RecvTimeoutError> {
+    jobs.try_recv().or_else(|_| {
+        std::thread::sleep(PAUSE);
+        jobs.recv_timeout(timeout)
+    })
 }
 
 fn live_line(text: String) -> ProgressBar {

@@ -9,7 +9,7 @@ use super::base::Base;
 use super::locks::Lock;
 use super::repository::Repository;
 use super::worktree::{last_pushed, update_submodules};
-use super::{Workspace, board_folder, folder_name, with_suffix};
+use super::{Workspace, board_folder, folder_name, root, with_suffix};
 
 impl Workspace<'_> {
     /// The card's branch. It has the card's key if there is one, by which Jira and Linear link the two.
@@ -20,7 +20,8 @@ impl Workspace<'_> {
         let name = with_suffix(name, self.suffix());
         self.settings.repository.as_ref()?;
         // A card keeps its branch when its board is renamed.
-        Some(format!("{}{}/{name}", self.settings.branch_prefix(), board_folder(self.config, &self.card.board)))
+        let board = board_folder(&root(self.config), self.config, &self.card.board);
+        Some(format!("{}{board}/{name}", self.settings.branch_prefix()))
     }
 
     pub(super) async fn check_out(&self, repository: &Repository<'_>, branch: Option<&str>) -> Result<(), Failure> {

@@ -42,7 +42,7 @@ use crate::config::{BoardConfig, Config, WorkspaceConfig, folder_ending};
 use crate::private::{self, save};
 use crate::process::limits::lacks_files;
 use git::Git;
-use root::{board_folder, prepare_board_folder};
+use root::{board_dir, board_folder, prepare_board_folder};
 
 /// This file names the card, and is rewritten at each use. The number is the version of its format.
 const RECORD: &str = "card.1.json";
@@ -72,7 +72,7 @@ pub struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     /// Without a suffix, it is the workspace that the id had last. A state that was lost no longer knows the suffix.
     pub fn of(config: &'a Config, card: &CardKey, id: &WorkspaceId) -> Self {
-        let dir = root(config).join(board_folder(config, &card.board));
+        let dir = board_dir(config, &card.board);
         let suffix = id.suffix.clone().or_else(|| fs::read_to_string(suffix_file(&dir, &card.id)).ok());
         Self::within(&dir, config, card, WorkspaceId { suffix, ..id.clone() })
     }

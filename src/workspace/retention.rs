@@ -11,12 +11,12 @@ use kanbridge_core::model::workspace::WorkspaceId;
 
 use super::attachments::FOLDER as ATTACHMENTS;
 use super::locks::Lock;
-use super::{Hook, HookContext, RECORD, Record, Workspace, blocking, board_folder, root};
+use super::{Hook, HookContext, RECORD, Record, Workspace, blocking, board_dir};
 use crate::config::Config;
 
 /// The cards of this board whose workspaces no agent has used for `workspaces.keep`.
 pub async fn unused(config: &Config, board: &BoardName) -> Vec<CardId> {
-    let folder = root(config).join(board_folder(config, board));
+    let folder = board_dir(config, board);
     let keep = config.workspaces.keep();
     let records = blocking(move || Ok(unused_in(&folder, keep))).await.unwrap_or_default();
     let ids: BTreeSet<CardId> = records.into_iter().map(|record| record.card.id).collect();
@@ -31,7 +31,7 @@ pub async fn remove_unused(
     already_logged: &mut BTreeSet<CardKey>,
 ) {
     let cards = BTreeSet::from_iter(cards);
-    let folder = root(config).join(board_folder(config, board));
+    let folder = board_dir(config, board);
     // An id that was reused has several workspaces.
     for record in unused_in(&folder, config.workspaces.keep()) {
         if !cards.contains(&record.card.id) {

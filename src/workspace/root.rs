@@ -61,7 +61,7 @@ pub fn claim_root(config: &Config) {
             claim_default_root(&config.state_dir)?;
         }
         for board in &config.boards {
-            if root(config).join(board_folder(config, &board.name)).exists() {
+            if board_dir(config, &board.name).exists() {
                 prepare_board_folder(config, &board.name)?;
             }
         }
@@ -125,10 +125,15 @@ fn board_called<'a>(config: &'a Config, name: &BoardName) -> Option<&'a BoardCon
     config.boards.iter().find(|board| board.name == *name)
 }
 
+pub fn board_dir(config: &Config, name: &BoardName) -> PathBuf {
+    let root = root(config);
+    root.join(board_folder(&root, config, name))
+}
+
 /// The name of a board's folder, which is the name that the board had first.
-pub fn board_folder(config: &Config, name: &BoardName) -> String {
+pub fn board_folder(root: &Path, config: &Config, name: &BoardName) -> String {
     let Some(board) = board_called(config, name) else { return name.to_string() };
-    let folders = board_folders(&root(config));
+    let folders = board_folders(root);
     let is_unclaimed = |seen: &LastSeen| config.boards.iter().all(|board| board.address != seen.address);
     let by_address = folders.iter().find(|(_, seen)| seen.address == board.address);
     let by_name = || folders.iter().find(|(_, seen)| seen.name == *name && is_unclaimed(seen));
@@ -143,7 +148,8 @@ pub fn board_folder(config: &Config, name: &BoardName) -> String {
 pub fn prepare_board_folder(config: &Config, name: &BoardName) -> io::Result<()> {
     static RECORDING: Mutex<()> = Mutex::new(());
     let _lock = RECORDING.lock();
-    let (root, folder) = (root(config), board_folder(config, name));
+    let root = root(config);
+    let folder = board_folder(&root, config, name);
     private::create_dir(&root.join(&folder))?;
     let Some(board) = board_called(config, name) else { return Ok(()) };
     let seen = LastSeen { name: name.clone(), address: board.address.clone() };
