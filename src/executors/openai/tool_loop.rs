@@ -13,8 +13,9 @@ use crate::executors::{Call, Progress};
 use crate::tools::{Output, PARALLEL_CALLS};
 
 pub async fn run(openai: &Openai, call: &Call, reporter: &Reporter) -> Result<Answer, Failure> {
-    let first_request = Value::from(openai.body(call));
-    let mut transcript = Transcript::resume(&first_request, &call.checkpoints);
+    let mut request = Value::from(openai.body(call));
+    let mut transcript = Transcript::resume(&request, &call.checkpoints);
+    let prompt_messages = request["messages"].as_array().map_or(0, Vec::len);
     if transcript.rounds() > 0 {
         reporter.log(format!("going on from round {} of tool calls", transcript.rounds())).await;
     }
@@ -28,7 +29,7 @@ pub async fn run(openai: &Openai, call: &Call, reporter: &Reporter) -> Result<An
             Some(calls) => reporter.unless_stopped(async { Ok(carry_out(calls, call, reporter).await) }).await?,
             None => {
                 let round = transcript.rounds();
-                let request = with_messages(&first_request, &transcript);
+                put_transcript_after(prompt_messages, &mut request, &transcript);
                 let completion = openai.complete(&request, &of_round(&call.attempt, round), usage, reporter).await;
                 if let Err(failure) = &completion
                     && round == 0
@@ -56,12 +57,12 @@ pub async fn run(openai: &Openai, call: &Call, reporter: &Reporter) -> Result<An
     }
 }
 
-fn with_messages(first_request: &Value, transcript: &Transcript) -> Value {
-    let mut request = first_request.clone();
+/// The request is changed in place, since its prompt may hold megabytes of images.
+fn put_transcript_after(prompt_messages: usize, request: &mut Value, transcript: &Transcript) {
     if let Some(messages) = request["messages"].as_array_mut() {
+        messages.truncate(prompt_messages);
         messages.extend(transcript.messages().cloned());
     }
-    request
 }
 
 /// A server that honours idempotency keys would answer each round like the first.
