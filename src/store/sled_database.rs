@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use kanbridge_core::engine::StoreChange;
 
+use super::compaction::{self, Census};
 use super::counter::Counter;
 use super::large_values::{self, LargeValues};
-use super::{Error, FORMAT, Local, Result, compaction, keys};
+use super::{Error, FORMAT, Local, Result, keys};
 
 /// How long sled may take to let go of its file after it was dropped.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,8 +32,7 @@ pub struct Database {
     commits: Cell<u64>,
     counter: Counter,
     large: LargeValues,
-    /// The size that the file had when [`Database::compact`] last counted what is in it.
-    counted_at: u64,
+    census: Census,
 }
 
 /// The final value of each key in a commit. `None` removes the key.
@@ -74,6 +74,7 @@ impl Database {
             }
         }
         let (tree, path) = (open_tree(dir)?, dir.join("db"));
+        compaction::remove_draft(dir);
         let (counter, counted) = Counter::open(state_dir)?;
         let database = Self {
             tree,
@@ -83,7 +84,7 @@ impl Database {
             commits: Cell::new(0),
             counter,
             large: LargeValues::open(dir)?,
-            counted_at: 0,
+            census: Census::default(),
         };
         if let Some(commits) = database.get(keys::COMMITS)? {
             database.commits.set(serde_json::from_slice(&commits)?);
@@ -113,14 +114,15 @@ impl Database {
     /// Gives back the room of removed values, once they take most of the file.
     pub fn compact(&mut self) -> Result<()> {
         let size = self.file.metadata()?.len();
-        if size < compaction::SMALLEST.max(self.counted_at * 2) || !is_at(&self.file, &self.path) {
+        if size < compaction::SMALLEST || !self.census.is_outdated(size) || !is_at(&self.file, &self.path) {
             return Ok(());
         }
-        if compaction::is_worthwhile(&self.tree, size)? {
+        self.census = Census::take(&self.tree, size)?;
+        if self.census.shows_waste() {
             compaction::replace_file(&self.tree, &Local::folder(&self.state_dir), open_tree)?;
             *self = Self::open(&self.state_dir)?;
+            self.census = Census::take(&self.tree, self.file.metadata()?.len())?;
         }
-        self.counted_at = self.file.metadata()?.len();
         Ok(())
     }
 
@@ -202,7 +204,8 @@ impl Database {
                 batch.insert(chunk_key(&key, index), chunk);
                 index += 1;
             }
-            while self.tree.contains_key(chunk_key(&key, index))? {
+            while let Some(chunk) = self.tree.get(chunk_key(&key, index))? {
+                self.census.note_removal(&key, &chunk);
                 batch.remove(chunk_key(&key, index));
                 index += 1;
             }

@@ -141,6 +141,7 @@ async fn compacting_gives_room_back_and_loses_nothing_wherever_it_is_cut_short()
     std::fs::create_dir(crashed.path().join("store/compacting")).unwrap();
     std::fs::write(crashed.path().join("store/compacting/db"), "half").unwrap();
     let restarted = Local::open(crashed.path()).await.unwrap();
+    assert!(!crashed.path().join("store/compacting").exists());
 
     for (dir, store) in [(dir, store), (crashed, restarted)] {
         store.compact().await.unwrap();
@@ -152,6 +153,21 @@ async fn compacting_gives_room_back_and_loses_nothing_wherever_it_is_cut_short()
         let after_a_power_cut = copy(&dir);
         assert!(contents(&Local::open(after_a_power_cut.path()).await.unwrap()).await == contents(&store).await);
     }
+}
+
+#[tokio::test]
+async fn a_file_that_was_in_use_is_compacted_once_its_records_have_gone() {
+    let (dir, store) = open().await;
+    let cards: Vec<_> = (0..400).map(|number| card(&format!("{number:03}"))).collect();
+    for card in &cards {
+        store.commit(&[StoreChange::Blob(card.clone(), output(1), vec![7; 30_000].into())]).await.unwrap();
+    }
+    store.compact().await.unwrap();
+    assert!(file_size(&dir) > compaction::SMALLEST, "{}", file_size(&dir));
+
+    store.commit(&cards.into_iter().map(|card| StoreChange::Card(card, None)).collect::<Vec<_>>()).await.unwrap();
+    store.compact().await.unwrap();
+    assert!(file_size(&dir) < 2 << 20, "{}", file_size(&dir));
 }
 
 /// A closed store with 30 hints, each from a commit of its own.
