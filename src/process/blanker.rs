@@ -1,5 +1,6 @@
 //! Keeps configured secrets out of what goes to a log or a card.
 
+use anstream::adapter::strip_str;
 use bytes::Bytes;
 use kanbridge_connectors::SecretEnv;
 use secrecy::{ExposeSecret, SecretString};
@@ -7,6 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 const BLANK: &str = "[secret]";
 /// Anything shorter is a placeholder for a server that wants no key, such as `ollama`, and may well be a word.
 const SHORTEST: usize = 8;
+/// In bytes. A secret with a colour for each of its letters fits in this.
+const LONGEST_WITH_CODES: usize = 8192;
 
 pub struct Blanker {
     /// Sorted longest first, since one secret may contain another.
@@ -33,7 +36,27 @@ impl Blanker {
         self.secrets.iter().map(ExposeSecret::expose_secret)
     }
 
-    pub fn text(&self, mut text: String) -> String {
+    /// A line loses its terminal codes if they stand inside a secret, as after `grep --color`.
+    pub fn text(&self, text: String) -> String {
+        let text = self.blank_exact(text);
+        if !has_terminal_codes(&text) {
+            return text;
+        }
+        let mut blanked = String::with_capacity(text.len());
+        for line in text.split_inclusive('\n') {
+            let content = line.trim_end_matches('\n');
+            let shown = strip_str(content).to_string();
+            if self.secrets().any(|secret| shown.contains(secret)) {
+                blanked += &self.blank_exact(shown);
+                blanked += &line[content.len()..];
+            } else {
+                blanked += line;
+            }
+        }
+        blanked
+    }
+
+    fn blank_exact(&self, mut text: String) -> String {
         for secret in self.secrets() {
             if text.contains(secret) {
                 text = text.replace(secret, BLANK);
@@ -57,11 +80,26 @@ impl Blanker {
     /// Blanks the next piece of a stream. An end that may be the start of a secret waits in `held` for the next one.
     pub fn piece(&self, held: &mut String, piece: &str) -> String {
         let mut text = self.text(std::mem::take(held) + piece);
-        let begun =
-            |secret: &str| secret.char_indices().rev().map(|(end, _)| end).find(|end| text.ends_with(&secret[..*end]));
-        *held = text.split_off(text.len() - self.secrets().filter_map(begun).max().unwrap_or(0));
+        let mut to_hold = self.begun_secret(&text);
+        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST_WITH_CODES))..];
+        let open_line = end.rsplit('\n').next().unwrap_or_default();
+        if has_terminal_codes(open_line) && self.begun_secret(&strip_str(open_line).to_string()) > 0 {
+            to_hold = to_hold.max(open_line.len());
+        }
+        *held = text.split_off(text.len() - to_hold);
         text
     }
+
+    /// How many bytes at the end of the text may be the start of a secret.
+    fn begun_secret(&self, text: &str) -> usize {
+        let begun =
+            |secret: &str| secret.char_indices().rev().map(|(end, _)| end).find(|end| text.ends_with(&secret[..*end]));
+        self.secrets().filter_map(begun).max().unwrap_or(0)
+    }
+}
+
+fn has_terminal_codes(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
 }
 
 #[cfg(test)]
@@ -79,6 +117,19 @@ mod tests {
             let mut held = String::new();
             let pieces = [&text[..split], &text[split..]].map(|piece| blanker().piece(&mut held, piece));
             assert_eq!(pieces.concat() + &held, "ollama [secret], sk-01 and [secret] sk");
+        }
+    }
+
+    #[test]
+    fn a_secret_with_terminal_codes_inside_is_blanked_wherever_a_stream_splits_it() {
+        let text = "\x1b]0;open\nkey=\x1b[01;31m\x1b[Ksk-\x1b[m\x1b[K01234\x0756789 set\r\n\x1b[32mok\x1b[m\n";
+        for (split, _) in text.char_indices() {
+            let mut held = String::new();
+            let pieces = [&text[..split], &text[split..]].map(|piece| blanker().piece(&mut held, piece));
+            let blanked = pieces.concat() + &held;
+            assert!(blanked.starts_with("\x1b]0;open\nkey="), "{blanked:?}");
+            assert!(blanked.ends_with("[secret] set\r\n\x1b[32mok\x1b[m\n"), "{blanked:?}");
+            assert!(!blanked.contains("sk-"), "{blanked:?}");
         }
     }
 

@@ -190,8 +190,7 @@ impl Workspace<'_> {
             let _ = timeout(process::GRACE, printed.follow(&mut process, &blanker, context)).await;
         }
         process.end().await;
-        // A secret that had colours in it is whole only now.
-        let output = blanker.text(without_terminal_codes(&printed.text));
+        let output = without_terminal_codes(&printed.text);
         let failure = match ended? {
             Ok(Ok(status)) if status.success() => None,
             Ok(Ok(status)) => {
