@@ -42,7 +42,9 @@ fn line_starts(block: &Block<'_>) -> usize {
     // Obsidian used to join a card's own lines with `<br>`.
     let line = if block.is_item() { line.split("<br").next().unwrap_or(line) } else { line };
     let outside_code: String = line.split('`').step_by(2).collect();
-    let tasks: usize = CHECKBOXES.iter().map(|marker| outside_code.matches(marker).count()).sum();
+    let after_checkboxes = CHECKBOXES.iter().flat_map(|marker| outside_code.split(marker).skip(1));
+    // `[x](…)` is a link.
+    let tasks = after_checkboxes.filter(|rest| !rest.starts_with('(')).count();
     let pieces: Vec<&str> = outside_code.split("# ").collect();
     let headings = pieces.windows(2).filter(|pair| {
         let is_deep = pair[0].ends_with('#') && pair[1].contains(char::is_alphanumeric);

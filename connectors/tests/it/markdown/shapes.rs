@@ -109,7 +109,14 @@ async fn a_board_that_lost_its_line_breaks_is_refused() {
     ] {
         assert_refused(text, line, "line breaks").await;
     }
-    for title in ["Render `- [ ]` and `## Done`", "C# review", "Explain ## headings", "Fix # 12", "Oars<br>- [ ] ash"] {
+    for title in [
+        "Render `- [ ]` and `## Done`",
+        "C# review",
+        "Explain ## headings",
+        "Fix # 12",
+        "Oars<br>- [ ] ash",
+        "Read *this* [x](y)",
+    ] {
         let text = format!("Write - [ ] or - [x].\n## To do ##\n- [ ] {title}\n## Done - May - June\n");
         assert_reads(&text, &format!("To do: {title} | Done - May - June:")).await;
     }
