@@ -191,7 +191,8 @@ impl Process {
                 piece = self.stdout.read(), if self.stdout.is_open() => return piece.map(Event::Stdout),
                 piece = self.stderr.read(), if self.stderr.is_open() => return piece.map(Event::Stderr),
                 status = self.child.wait(), if self.exit.is_none() => self.exit = Some((status?, Instant::now())),
-                Some(status) = lingered(self.exit) => break status,
+                // A wrapper script ends at once, while the program that it started still has its time.
+                Some(status) = lingered(self.exit), if self.ending.is_none() => break status,
             }
         };
         if !self.ends_whole_tree

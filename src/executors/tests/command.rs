@@ -96,6 +96,17 @@ async fn what_a_program_prints_while_it_is_being_ended_is_reported_but_is_no_ans
     assert_eq!([streamed(&progress), logged(&progress)], ["saved\n", "bye\n"]);
 }
 
+#[tokio::test]
+async fn the_last_words_of_a_program_behind_a_wrapper_are_reported() {
+    // It takes longer than the output of a program that has exited is usually waited for.
+    let program = "trap 'sleep 1.2; echo saved; exit' TERM; echo $$ >pid; while :; do sleep 60 & wait; done";
+    let bench = shell(&format!("({program}); echo never"), "");
+    let running = bench.start();
+    bench.pid("pid").await;
+    running.stop.send_replace(Some(Stop::Cancel));
+    assert_eq!(streamed(&running.end().await.1), "saved\n");
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_cancel_ends_the_whole_tree_and_nothing_else() {
