@@ -11,8 +11,8 @@ use super::{Error, Result};
 
 /// In bytes. A smaller file is not worth the work.
 pub const SMALLEST: u64 = 16 << 20;
-/// Even a fresh copy takes several times the size of its records.
-const MOST_OVERHEAD: u64 = 6;
+/// Even a fresh copy of small records takes about five times their size, and a copy should halve the file.
+const MOST_OVERHEAD: u64 = 10;
 /// What sled needs for an entry besides its key and its value.
 const BYTES_PER_ENTRY: usize = 32;
 /// The folder in which the copy is made.
