@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::card::{CardRecord, TrackedCard};
+use super::pruned_cards::PrunedCards;
 use super::storage::StoreChange;
 use crate::model::ids::{BoardName, CardKey};
 
@@ -13,8 +14,7 @@ pub struct CardTable {
     entries: BTreeMap<CardKey, Box<Entry>>,
     /// The cards whose record has changed since it was stored.
     unsaved: BTreeSet<CardKey>,
-    /// The last result number of each card whose record has been pruned.
-    pruned: BTreeMap<CardKey, u32>,
+    pruned: PrunedCards,
 }
 
 struct Entry {
@@ -28,7 +28,9 @@ impl CardTable {
             record.outbox.distrust();
             self.entries.insert(key.clone(), Box::new(Entry { card: TrackedCard::new(key, record), is_stored: true }));
         }
-        self.pruned.extend(pruned);
+        for (key, results) in pruned {
+            self.pruned.insert(&key, results);
+        }
     }
 
     pub fn get(&self, key: &CardKey) -> Option<&TrackedCard> {
@@ -74,19 +76,19 @@ impl CardTable {
         }
     }
 
-    /// Forgets all about a card but its last result number. Without that, rework would look like a lost state.
+    /// Forgets all about a card but its last result number.
     pub fn prune(&mut self, key: &CardKey, changes: &mut Vec<StoreChange>) {
         let Some(entry) = self.entries.remove(key) else { return };
         let results = entry.card.record.last_result_number;
         if results > 0 {
-            self.pruned.insert(key.clone(), results);
+            self.pruned.insert(key, results);
             changes.push(StoreChange::Pruned(key.clone(), results));
         }
         changes.push(StoreChange::Card(key.clone(), None));
     }
 
     pub fn pruned_result_number(&self, key: &CardKey) -> Option<u32> {
-        self.pruned.get(key).copied()
+        self.pruned.last_result_number(key)
     }
 
     pub fn save(&mut self, changes: &mut Vec<StoreChange>) {
@@ -101,6 +103,6 @@ impl CardTable {
 
     pub fn forget_boards(&mut self, boards: &BTreeSet<BoardName>) {
         self.entries.retain(|key, _| !boards.contains(&key.board));
-        self.pruned.retain(|key, _| !boards.contains(&key.board));
+        self.pruned.forget_boards(boards);
     }
 }

@@ -13,6 +13,7 @@ mod handover;
 mod outages;
 mod polling;
 mod protocol;
+mod pruned_cards;
 mod scheduler;
 mod schedules;
 mod state;
