@@ -36,4 +36,11 @@ mod tests {
             assert_eq!(pasted_url(text).unwrap().as_str(), "https://a.example:8/b?c=d://e");
         }
     }
+
+    #[test]
+    fn an_international_name_is_the_same_however_it_is_typed() {
+        for text in ["bücher.example", "BÜCHER.example", "bu\u{308}cher.example", "ｂüｃｈｅｒ。example"] {
+            assert_eq!(pasted_url(text).unwrap().as_str(), "https://xn--bcher-kva.example/", "{text}");
+        }
+    }
 }

@@ -63,7 +63,7 @@ async fn this_machine_is_refused_however_it_is_written() {
     let fetcher =
         fetcher(address::is_public, |host| vec![if host == "mapped.test" { "::ffff:127.0.0.1" } else { "127.0.0.1" }]);
     let literals = ["127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "[::ffff:127.0.0.1]", "site.test@127.0.0.1"];
-    for host in literals.into_iter().chain(["localhost", "site.test", "mapped.test"]) {
+    for host in literals.into_iter().chain(["１２７。０。０。１", "localhost", "site.test", "mapped.test"]) {
         let error = fetcher.fetch(&format!("http://{host}:{}/", site.port)).await.unwrap_err();
         assert!(error.contains("not a public address"), "{host}: {error}");
     }
