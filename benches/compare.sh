@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Measures kanbridge beside n8n and a polling script, in a network namespace that has only loopback.
 # The first run installs n8n, which takes 2.5 GB and some ten minutes. Needs Linux, root, micromamba and a C++ compiler.
+# Usage: benches/compare.sh [PROFILE]
 set -euo pipefail
 cd "$(dirname "$0")/.."
+profile=${1:-release}
 dir="${KANBRIDGE_PEERS:-$PWD/.peers}/n8n"
 export PATH="$dir/node/bin:$PATH" N8N="$dir/node_modules/.bin/n8n"
 
@@ -13,6 +15,6 @@ if [[ ! -f "$dir/installed" ]]; then
   touch "$dir/installed"
 fi
 
-cargo bench --bench speed --no-run
+cargo bench --profile "$profile" --bench speed --no-run
 export N8N_{DIAGNOSTICS,VERSION_NOTIFICATIONS,TEMPLATES,LICENSE_AUTO_RENEW}_ENABLED=false
-unshare --net sh -c 'ip link set lo up && cargo bench --offline --bench speed compare'
+unshare --net sh -c "ip link set lo up && cargo bench --offline --profile '$profile' --bench speed compare"

@@ -32,8 +32,8 @@ jobs:
           sh /tmp/rustup.sh -y --default-toolchain none
           echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
       - run: rustup toolchain install stable --profile minimal --target "$TARGET"
-      - run: cargo +stable build --release --locked --bin kanbridge --target "$TARGET"
-      - run: deploy/package.sh "target/$TARGET/release/kanbridge" "$GITHUB_REF_NAME" "$TARGET" dist
+      - run: cargo +stable build --profile dist --locked --bin kanbridge --target "$TARGET"
+      - run: deploy/package.sh "target/$TARGET/dist/kanbridge" "$GITHUB_REF_NAME" "$TARGET" dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

@@ -78,10 +78,10 @@ pub fn endurance() -> Result<()> {
         "history.keep = '2s'\nboards.main.sweep = '1s'\nboards.main.poll = '1s'",
     )?;
     let url = format!("http://{}/hooks/main", published(&scratch, "webhook-address")?);
-    for thousands in 1..=200 {
+    for thousands in 1..=640 {
         burst(&stub, &client, Some(&url), 1000)?;
         until("the burst is done", || stub.moves() >= thousands * 1000)?;
-        if thousands % 40 == 0 {
+        if thousands % 160 == 0 {
             let disk = fs::metadata(scratch.path(".kanbridge/store/db"))?.len() >> 20;
             println!(
                 "after {thousands}000 transitions: {:.0} MiB of memory, {disk} MiB on disk",
